@@ -1,0 +1,24 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+.PHONY: repro test samples
+
+repro: .venv/installed
+	.venv/bin/dvc repro
+	@cat metrics/leaderboard.md
+
+test: .venv/installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/pytest
+
+# All six public formats from raw files to metrics, on generated files.
+samples: .venv/installed
+	test -d samples || .venv/bin/nextitem init samples --samples
+	cd samples && ../.venv/bin/dvc repro
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --constraint constraints.txt --editable ".[dev]"
+	touch $@

@@ -1,0 +1,61 @@
+"""Ordered sequences of events, as integer arrays."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from nextitem.core.arrays import offsets_of, owners_of
+from nextitem.core.storage import Arrays
+
+
+@dataclass(frozen=True)
+class Log:
+    """Sequence `s` (a session, or a user's whole history) is the events `offsets[s]:offsets[s + 1]`, oldest first."""
+
+    offsets: np.ndarray
+    items: np.ndarray
+    actions: np.ndarray | None = None  # -1 where unknown
+    ratings: np.ndarray | None = None  # NaN where unknown
+    times: np.ndarray | None = None
+    users: np.ndarray | None = None  # one per sequence, -1 where unknown
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @property
+    def sequences(self) -> np.ndarray:
+        """The sequence of each event."""
+        return owners_of(self.offsets)
+
+    def count(self, mask: np.ndarray) -> np.ndarray:
+        """How many events of each sequence the mask holds."""
+        return np.diff(offsets_of(mask)[self.offsets])
+
+    def count_before(self, mask: np.ndarray) -> np.ndarray:
+        """For each event, how many earlier events of its sequence the mask holds."""
+        before = offsets_of(mask)
+        before[:-1] -= self.spread(before[self.offsets[:-1]])
+        return before[:-1]
+
+    def spread(self, per_sequence: np.ndarray) -> np.ndarray:
+        return np.repeat(per_sequence, self.lengths)
+
+    def keep(self, mask: np.ndarray) -> Log:
+        """Only these events. Sequences keep their numbers, so some may be empty."""
+        return self if mask.all() else self.select(mask, offsets_of(mask)[self.offsets])
+
+    def select(self, events: np.ndarray, offsets: np.ndarray) -> Log:
+        optional = (None if column is None else column[events] for column in (self.actions, self.ratings, self.times))
+        actions, ratings, times = optional
+        return Log(offsets, self.items[events], actions, ratings, times, self.users)
+
+    @classmethod
+    def pop_from(cls, arrays: Arrays) -> Log:
+        """Take a log's columns out of the arrays that were stored with `vars(log)`."""
+        return cls(**{field.name: arrays.pop(field.name) for field in fields(cls) if field.name in arrays})

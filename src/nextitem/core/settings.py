@@ -1,0 +1,63 @@
+"""The base of every settings class, and the value types that several of them use."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from nextitem.core.errors import InputError, unknown
+
+Values = Mapping[str, Any]
+
+SECOND = 1_000_000  # times are whole microseconds since 1970, in UTC
+_UNITS = {"s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": 86400 * SECOND, "w": 7 * 86400 * SECOND}
+DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(s|sec|seconds?|m|min|minutes?|h|hours?|d|days?|w|weeks?)")
+
+
+def microseconds(duration: str) -> int:
+    """The length of a duration such as `30m` or `7d`."""
+    match = DURATION.fullmatch(duration)
+    if not match or not float(match[1]):
+        raise ValueError("give a duration with its unit, such as 90s, 30m, 1h, 7d or 2w")
+    return round(float(match[1]) * _UNITS[match[2][0]])
+
+
+def _duration(text: str) -> str:
+    microseconds(text)
+    return text
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else str(value).split(",")
+
+
+Duration = Annotated[str, AfterValidator(_duration)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Rate = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, block: str, *layers: Values | None) -> Self:
+        """Merge the layers, later ones winning. `block` names the settings in messages."""
+        try:
+            return cls(**merge(block, *layers))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            key = ".".join([block, *map(str, fault["loc"][:1])])
+            if fault["type"] == "extra_forbidden":
+                raise unknown("setting", key, (f"{block}.{name}" for name in cls.model_fields)) from None
+            given = f" = {fault['input']!r}" if fault["loc"] and fault["type"] != "missing" else ""
+            raise InputError(f"{key}{given}: {fault['msg'].removeprefix('Value error, ')}.") from None
+
+
+def merge(block: str, *layers: Values | None) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        if not isinstance(layer, Mapping | None):
+            raise InputError(f"{block} must be a block of settings, such as {{key: value}}, not {layer!r}.")
+        merged |= {str(key): value for key, value in (layer or {}).items()}
+    return merged

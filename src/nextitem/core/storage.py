@@ -1,0 +1,89 @@
+"""Versioned JSON and arrays on disk, and outputs that appear whole or not at all."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from nextitem.core.errors import InputError
+
+FORMAT_VERSION = 1
+
+Arrays = dict[str, np.ndarray]
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """Give a path to write a file or folder to, which takes the place of `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as scratch:
+        draft = Path(scratch, path.name)
+        yield draft
+        if draft.is_dir() and path.is_dir():
+            shutil.rmtree(path)
+        draft.replace(path)
+
+
+@contextmanager
+def staged_folder(path: Path) -> Iterator[Path]:
+    with staged(path) as draft:
+        draft.mkdir()
+        yield draft
+
+
+def write_text(path: Path, text: str) -> None:
+    with staged(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_json(path: Path, content: Any) -> None:
+    indent = 2 if isinstance(content, dict) else None  # lists are ids, and may be millions long
+    write_text(path, json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}.") from None
+
+
+def write_manifest(path: Path, content: Mapping[str, Any]) -> None:
+    """The JSON file that describes a stored folder."""
+    write_json(path, {"format_version": FORMAT_VERSION, **content})
+
+
+def read_manifest(path: Path) -> dict[str, Any]:
+    content = read_json(path)
+    version = content.pop("format_version", None) if isinstance(content, dict) else None
+    if not isinstance(version, int):
+        raise InputError(f"{path} is damaged, or was not written by nextitem: it has no format version.")
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}; this nextitem reads {FORMAT_VERSION}. Upgrade it.")
+    return content
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray | None]) -> None:
+    present = {name: np.asarray(array, order="C") for name, array in arrays.items() if array is not None}
+    with staged(path) as draft:
+        draft.touch()
+        usual_mode = draft.stat().st_mode
+        try:
+            save_file(present, draft)
+        except SafetensorError as error:
+            raise OSError(f"Could not write {path}: {error}") from None
+        draft.chmod(usual_mode)  # safetensors makes its files private, so that no other account could serve the model
+
+
+def read_arrays(path: Path) -> Arrays:
+    try:
+        return load_file(path)
+    except SafetensorError as error:
+        raise InputError(f"{path} is damaged: {error}.") from None

@@ -1,0 +1,1 @@
+"""From raw files to the same three tables: events, items and triples."""

@@ -1,0 +1,47 @@
+"""One reader for each raw format. Each module has a `FORMAT`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from nextitem.core.errors import InputError, unknown
+from nextitem.datasets.parsing.source import Source
+from nextitem.datasets.tables import Tables
+
+
+@dataclass(frozen=True)
+class Format:
+    read: Callable[[Source], Tables]
+    required: tuple[str, ...]  # file patterns; `|` separates alternatives
+    optional: tuple[str, ...] = ()
+    page: str = ""  # where the publisher offers the files
+    sessionize: dict[str, Any] = field(default_factory=dict)  # default settings: the paper's protocol
+    split: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def files(self) -> list[str]:
+        return [pattern for group in self.required + self.optional for pattern in group.split("|")]
+
+    def require_files(self, source: Source) -> None:
+        if not source.names or not all(source.all(*group.split("|")) for group in self.required):
+            raise self.missing(source.path)
+
+    def missing(self, path: Path) -> InputError:
+        if not self.required:
+            return InputError(f"{path} does not exist, or holds no table.")
+        names = ", ".join(self.required).replace("|", " or ")
+        optional = f" (optional: {', '.join(self.optional)})".replace("|", " or ") if self.optional else ""
+        get = f"Get them from {self.page} and put" if self.page else "Put"
+        return InputError(
+            f"Files are missing: this format needs {names}{optional}. "
+            f"{get} them, unpacked or in their archive, in {path.absolute()}"
+        )
+
+
+def find_format(name: str) -> Format:
+    names = [path.stem for path in Path(__file__).parent.glob("[!_.]*.py")]
+    if name not in names:
+        raise unknown("format", name, names)
+    return import_module(f"{__name__}.{name}").FORMAT

@@ -1,0 +1,44 @@
+"""What the readers of publishers' files share."""
+
+from collections.abc import Callable, Sequence
+
+import polars as pl
+
+from nextitem.core.errors import InputError, some
+from nextitem.datasets.parsing.delimited import Delimited
+from nextitem.datasets.parsing.headers import plain
+from nextitem.datasets.parsing.sheet import Sheet
+from nextitem.datasets.parsing.source import Source
+from nextitem.datasets.parsing.text import TextFile
+
+
+def with_header(file: TextFile, expected: Sequence[str], delimiter: str = ",", quoted: bool = False) -> Delimited:
+    """Columns may come in any order, and `sessionId` may be spelt `session_id`."""
+    header = next(file.lines(), None)
+    if header is None:
+        raise InputError(f"{file.name} is empty.")
+    spellings = {plain(name): name for name in expected}
+    columns = [spellings.get(plain(name), name) for name in header.strip().split(delimiter)]
+    if absent := [name for name in expected if name not in columns]:
+        raise InputError(
+            f"{file.name}, line 1: there is no column {some(absent)} in the header {header.strip()[:200]!r}."
+        )
+    return Delimited(file, columns, delimiter, skip_lines=1, quoted=quoted)
+
+
+def read_rows(source: Source, layout: Delimited, convert: Callable[[Sheet], pl.DataFrame]) -> pl.DataFrame:
+    """Convert the file a batch at a time, and count its rows."""
+    rows = 0
+
+    def counted(sheet: Sheet) -> pl.DataFrame:
+        nonlocal rows
+        rows += len(sheet)
+        return convert(sheet)
+
+    frame = layout.convert(counted)
+    source.count(layout.file, rows)
+    return frame
+
+
+def from_seconds(seconds: pl.Series) -> pl.Series:
+    return (seconds * 1_000_000).cast(pl.Datetime("us"))

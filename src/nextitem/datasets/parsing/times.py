@@ -1,0 +1,162 @@
+"""Times in their many spellings, as microseconds in UTC."""
+
+import re
+
+import polars as pl
+
+from nextitem.core.settings import SECOND
+from nextitem.datasets.parsing.sheet import Sheet
+from nextitem.datasets.parsing.values import are_numbers, numbers
+from nextitem.datasets.settings import ColumnSettings
+
+TIME = pl.Datetime("us")
+_DAY = 86400 * SECOND
+_UNITS = {"s": SECOND, "ms": 1000, "us": 1, "ns": 0.001, "days": _DAY}
+_SPREADSHEET_1970 = 25569  # the serial number of 1 January 1970
+_UNREADABLE = "is not a time that can be read. If it is one, give its pattern in columns.time_format"
+
+# A spelling of the date, and its strftime pattern. {0} and {1} are the day and the month, in the file's order.
+_DATES = [
+    (r"\d{4}([-/.])\d\d?\1\d\d?", r"%Y\1%m\1%d"),
+    (r"\d{8}", "%Y%m%d"),
+    (r"\d{4}年\d\d?月\d\d?日", "%Y年%m月%d日"),
+    (r"\d\d?([-/.])\d\d?\1\d{4}", r"{0}\1{1}\1%Y"),
+    (r"\d\d?([-/.])\d\d?\1\d\d", r"{0}\1{1}\1%y"),
+    (r"\d\d?([-/ ]?)[A-Za-z]{3,9}\1\d{4}", r"%d\1%B\1%Y"),
+    (r"\d\d?([-/ ]?)[A-Za-z]{3,9}\1\d\d", r"%d\1%B\1%y"),
+    (r"[A-Za-z]{3,9} \d\d?(,? )\d{4}", r"%B %d\1%Y"),
+]
+_WEEKDAY = re.compile(r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*(,? )")
+_CLOCK = re.compile(
+    r"(?P<gap>T|,? +| at )(?:\d\d?:\d\d(?P<seconds>:\d\d(?P<fraction>\.\d+)?)?|(?P<compact>\d{6}))"
+    r"(?P<half> ?[AaPp][Mm])?(?:(?P<utc> ?(?:Z|UTC|GMT))|(?P<offset> ?(?:UTC|GMT)?)[-+]\d\d(?::?\d\d)?)?"
+)
+
+
+def times(sheet: Sheet, column: str, settings: ColumnSettings) -> pl.Series:
+    values = sheet.required(column)
+    if isinstance(values.dtype, pl.Datetime) and values.dtype.time_zone:
+        return _in_utc(values)
+    if values.dtype in (pl.Datetime, pl.Date):
+        return _localised(sheet, column, values.cast(TIME), settings)
+    if values.dtype.is_numeric():
+        return _from_numbers(sheet, column, settings)
+    if values.dtype != pl.String:
+        sheet.refuse(values.is_not_null(), column, _UNREADABLE)
+    if settings.time_format in _UNITS or (not settings.time_format and are_numbers(values.head(100)).all()):
+        return _from_numbers(sheet, column, settings)
+    return _from_text(sheet, column, settings)
+
+
+def _from_numbers(sheet: Sheet, column: str, settings: ColumnSettings) -> pl.Series:
+    values, unit = numbers(sheet, column, settings.decimal), settings.time_format
+    sheet.refuse(values.is_null(), column, _UNREADABLE)
+    if sheet[column].dtype == pl.String:
+        sheet.refuse(sheet[column].str.contains(r"^\d[.,]\d{1,5}E\+\d\d$"), column, "was rounded by a spreadsheet")
+    if unit not in _UNITS:
+        digits = values.cast(pl.Int64, strict=False)
+        for pattern, scale in ("%Y%m%d", 1e4), ("%Y%m%d%H%M%S", 1e10):
+            if unit or (values / scale).is_between(1970, 2100).all():
+                dates = digits.cast(pl.String).str.to_datetime(unit or pattern, time_unit="us", strict=False)
+                sheet.refuse(dates.is_null(), column, _UNREADABLE)
+                return _localised(sheet, column, dates, settings)
+        if values.is_between(_SPREADSHEET_1970, 73051).all():
+            complaint = "may be a spreadsheet's serial date or a count of seconds. Set columns.time_format to days or s"
+            sheet.refuse(values.is_not_null(), column, complaint)
+    if unit == "days":  # spreadsheets keep times to the millisecond
+        milliseconds = ((values - _SPREADSHEET_1970) * (_DAY / 1000)).round().cast(pl.Int64, strict=False)
+        sheet.refuse(milliseconds.is_null(), column, _UNREADABLE)
+        return _localised(sheet, column, (milliseconds * 1000).cast(TIME), settings)
+    if unit:
+        scaled = values * _UNITS[unit]
+    elif (values >= 1e8).sum() * 2 > len(values):
+        # Times since 1973 differ in size by their unit, so each value shows its own.
+        scaled = values / 1000.0 ** ((values.clip(1).log10() - 14) / 3).floor().clip(-2, 1)
+        complaint = "is far from the other times, as if cut off. If it is right, set columns.time_format to s or ms"
+        sheet.refuse(~scaled.is_between(1e8 * SECOND, 5e9 * SECOND), column, complaint)
+    else:
+        scaled = values * SECOND
+    whole = scaled.round().cast(pl.Int64, strict=False)
+    sheet.refuse(whole.is_null(), column, _UNREADABLE)
+    return whole.cast(TIME)
+
+
+def _from_text(sheet: Sheet, column: str, settings: ColumnSettings) -> pl.Series:
+    """The first value not yet read gives a pattern, which is tried on all that remain."""
+    text = sheet[column].str.replace_all("[\u00a0\u202f]", " ").str.replace(r"(:\d\d),(\d)", "$1.$2")
+    parsed = pl.repeat(None, len(text), dtype=TIME, eager=True)
+    zoned = pl.repeat(False, len(text), eager=True)
+    order = None
+    while len(rest := parsed.is_null().arg_true()):
+        pattern = settings.time_format or _pattern(text[rest[0]]) or "%+"
+        if "{0}" in pattern:
+            order = order or settings.date_order or _date_order(sheet, column)
+            pattern = pattern.format(*(("%d", "%m") if order == "day-first" else ("%m", "%d")))
+        values = _parse(text if len(rest) == len(text) else text.gather(rest), pattern)
+        if values[0] is None:
+            sheet.refuse(parsed.is_null(), column, _UNREADABLE)
+        parsed = parsed.scatter(rest, values)
+        zoned = zoned.scatter(rest, bool(re.search(r"[Zz]|UTC|GMT", pattern)))
+    if zoned.all():
+        return parsed
+    if zoned.any() and settings.timezone is None:
+        sheet.refuse(~zoned, column, "has no time zone, while other rows have one. Name its zone in columns.timezone")
+    return parsed.zip_with(zoned, _localised(sheet.filter(~zoned), column, parsed, settings, ~zoned))
+
+
+def _parse(text: pl.Series, pattern: str) -> pl.Series:
+    try:
+        values = _in_utc(text.str.to_datetime(pattern, time_unit="us", strict=False))
+    except pl.exceptions.PolarsError:
+        return pl.repeat(None, len(text), dtype=TIME, eager=True)
+    # %Y would take the 24 of 24-01-05 for a year.
+    return pl.select(pl.when(values.dt.year().is_between(1900, 2200)).then(values)).to_series()
+
+
+def _pattern(value: str) -> str | None:
+    prefix = ""
+    if weekday := _WEEKDAY.match(value):
+        prefix, value = f"%A{weekday[1]}", value[weekday.end() :]
+    for spelling, template in _DATES:
+        date = re.match(spelling, value)
+        if date and date.end() == len(value):
+            return prefix + date.expand(template)
+        if date and (clock := _CLOCK.fullmatch(value, date.end())):
+            parts = [
+                "%H%M%S" if clock["compact"] else "%I:%M" if clock["half"] else "%H:%M",
+                ":%S" if clock["seconds"] else "",
+                "%.f" if clock["fraction"] else "",
+                clock["half"][:-2] + "%p" if clock["half"] else "",
+                clock["utc"] or "",
+                "" if clock["offset"] is None else clock["offset"] + "%#z",
+            ]
+            return prefix + date.expand(template) + clock["gap"] + "".join(parts)
+    return None
+
+
+def _date_order(sheet: Sheet, column: str) -> str:
+    """A number above 12 can only be a day."""
+    text, over_twelve = sheet[column], r"(1[3-9]|[23]\d)"
+    day_first = text.str.contains(rf"^\D*{over_twelve}[-/.]\d\d?[-/.]")
+    month_first = text.str.contains(rf"^\D*\d\d?[-/.]{over_twelve}[-/.]")
+    if day_first.any() == month_first.any():
+        doubtful = month_first if month_first.any() else text.str.contains(r"^\D*\d\d?[-/.]\d\d?[-/.]")
+        doubt = "has the month first, while other rows have the day" if month_first.any() else "may have day or month"
+        sheet.refuse(doubtful, column, f"{doubt} first. Set columns.date_order to day-first or month-first")
+    return "day-first" if day_first.any() else "month-first"
+
+
+def _in_utc(values: pl.Series) -> pl.Series:
+    return values.dt.cast_time_unit("us").to_physical().cast(TIME)
+
+
+def _localised(
+    sheet: Sheet, column: str, values: pl.Series, settings: ColumnSettings, local: pl.Series | None = None
+) -> pl.Series:
+    """`sheet` holds the rows that `local` marks, or all of them."""
+    if settings.timezone is None:
+        return values
+    placed = _in_utc(values.dt.replace_time_zone(settings.timezone, ambiguous="earliest", non_existent="null"))
+    skipped = placed.is_null() if local is None else placed.filter(local).is_null()
+    sheet.refuse(skipped, column, f"does not exist in {settings.timezone}, where the clocks went forward")
+    return placed

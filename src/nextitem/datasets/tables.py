@@ -1,0 +1,65 @@
+"""The tables that every format is read into."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from nextitem.core.storage import read_manifest, write_manifest
+
+ATTRIBUTE = "attribute."  # the prefix of the items' attribute columns, each a list of strings
+ITEMS = pl.Schema(
+    {
+        "item": pl.String(),
+        "title": pl.String(),
+        "text": pl.String(),
+        "taxonomy": pl.List(pl.String),
+        "image": pl.String(),
+    }
+)
+TRIPLES = pl.Schema(
+    {
+        "head": pl.String(),
+        "relation": pl.String(),
+        "tail": pl.String(),
+        "head_is_item": pl.Boolean(),
+        "tail_is_item": pl.Boolean(),
+    }
+)
+SYNTHETIC_MARK = "SYNTHETIC.txt"  # a file of this name among a dataset's files marks all its results
+
+
+@dataclass
+class Tables:
+    """`events` keeps file order. It has `item`, and where known `session`, `user`, `time`, `position`, `action`,
+    `rating` and `part`. With neither `time` nor `position`, its rows are oldest first.
+    """
+
+    events: pl.DataFrame
+    items: list[pl.DataFrame] = field(default_factory=list)  # pieces of the items table; earlier ones win
+    triples: list[pl.DataFrame] = field(default_factory=list)
+    vectors: pl.DataFrame | None = None  # pretrained, for entities and relations: kind, name, vector
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What later stages need to know about the files, without knowing their format."""
+
+    events: int
+    rows_read: dict[str, int]
+    dropped: dict[str, int]
+    unused_columns: list[str]
+    synthetic: bool
+    reading: dict[str, Any]
+    sessionize: dict[str, Any]  # the format's default settings for the next two stages
+    split: dict[str, Any]
+
+    def save(self, folder: Path) -> None:
+        write_manifest(folder / "facts.json", vars(self))
+
+    @classmethod
+    def load(cls, folder: Path) -> Facts:
+        return cls(**read_manifest(folder / "facts.json"))

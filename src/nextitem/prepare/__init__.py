@@ -1,0 +1,1 @@
+"""From the events table to ordered sequences of integers, cut into train, validation and test."""

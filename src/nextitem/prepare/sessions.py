@@ -1,0 +1,49 @@
+"""What the sessionize stage hands to the split stage."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nextitem.core.log import Log
+from nextitem.core.storage import read_arrays, read_manifest, write_arrays, write_manifest
+
+_ID_LISTS = ("item_ids", "user_ids", "owner_ids")
+
+
+@dataclass(frozen=True)
+class Sessions:
+    log: Log  # sequences in the order in which they start; items by their place in `item_ids`
+    is_input: np.ndarray
+    is_target: np.ndarray
+    owners: np.ndarray  # per sequence: the session or user that it came from, -1 for a row with a blank id
+    item_ids: pl.Series
+    user_ids: pl.Series
+    owner_ids: pl.Series
+    record: dict[str, Any]  # settings, actions, and what was done
+    rows: np.ndarray | None = None  # each event's row, where that is the only clock
+    parts: np.ndarray | None = None  # where the files give the split
+
+    @property
+    def clock(self) -> np.ndarray | None:
+        """Orders events across sequences."""
+        return self.rows if self.log.times is None else self.log.times
+
+    def save(self, folder: Path) -> None:
+        arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        write_arrays(folder / "events.safetensors", vars(self.log) | arrays)
+        for name in _ID_LISTS:
+            getattr(self, name).to_frame("id").write_parquet(folder / f"{name}.parquet", compression="lz4")
+        write_manifest(folder / "record.json", self.record)
+
+    @classmethod
+    def load(cls, folder: Path) -> Sessions:
+        record = read_manifest(folder / "record.json")
+        arrays = read_arrays(folder / "events.safetensors")
+        ids = {name: pl.read_parquet(folder / f"{name}.parquet", glob=False)["id"] for name in _ID_LISTS}
+        fields: dict[str, Any] = {"log": Log.pop_from(arrays), "record": record, **arrays, **ids}
+        return cls(**fields)
