@@ -1,0 +1,1 @@
+"""Item vectors that are learned before any recommender."""

@@ -1,0 +1,1 @@
+"""The one evaluator: ranks over the whole catalogue, and the metrics made from them."""

@@ -1,0 +1,50 @@
+"""Compiled passes over a block of scores, [items, queries]. Of two equal scores, the lower item number wins."""
+
+import numpy as np
+from numba import njit
+
+
+@njit(cache=True, nogil=True)
+def exclude_history(scores: np.ndarray, items: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> None:
+    for query in range(len(starts)):
+        for event in range(starts[query], ends[query]):
+            scores[items[event], query] = -np.inf
+
+
+@njit(cache=True, nogil=True)
+def count_ahead(scores: np.ndarray, targets: np.ndarray, target_scores: np.ndarray, ahead: np.ndarray) -> None:
+    """Add to `ahead` the number of items that beat each query's target."""
+    for item in range(len(scores)):
+        row, number = scores[item], np.int32(item)
+        for query in range(len(row)):
+            score, bar = row[query], target_scores[query]
+            ahead[query] += (score > bar) | ((score == bar) & (number < targets[query]))
+
+
+@njit(cache=True, nogil=True)
+def keep_best(scores: np.ndarray, best_items: np.ndarray, best_scores: np.ndarray, bars: np.ndarray) -> bool:
+    """Fill the [queries, k] lists, which start at -inf as `bars` does. Returns False on meeting a NaN or +inf."""
+    last = best_items.shape[1] - 1
+    for item in range(len(scores)):
+        # Few scores pass their bar, so a vectorised look at a stretch of them saves nearly all of the branches.
+        for first in range(0, len(bars), 64):
+            row, bar = scores[item, first : first + 64], bars[first : first + 64]
+            passed = np.int32(0)
+            for column in range(len(row)):
+                passed = np.int32(passed | np.int32(not row[column] <= bar[column]))
+            if not passed:
+                continue
+            for column in range(len(row)):
+                score = row[column]
+                if score <= bar[column]:
+                    continue
+                if not score < np.inf:
+                    return False
+                query, place = first + column, last
+                while place and best_scores[query, place - 1] < score:
+                    best_scores[query, place] = best_scores[query, place - 1]
+                    best_items[query, place] = best_items[query, place - 1]
+                    place -= 1
+                best_scores[query, place], best_items[query, place] = score, item
+                bar[column] = best_scores[query, last]
+    return True

@@ -1,0 +1,96 @@
+"""Rank the whole catalogue for each query. Evaluation and serving both come here, so their results agree."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextitem.core.arrays import Ragged
+from nextitem.core.errors import InputError
+from nextitem.core.queries import Queries
+from nextitem.evaluation.kernels import count_ahead, exclude_history, keep_best
+
+Scorer = Callable[[Queries, np.ndarray], None]
+
+MISS = 0  # the rank of a target that cannot be recommended: unseen in training, or excluded
+_BLOCK_QUERIES, _BLOCK_SCORES = 256, 2**26
+
+
+@dataclass(frozen=True)
+class Ranking:
+    ranks: np.ndarray  # one per target, from 1
+    items: np.ndarray  # [queries, k], best first; -1 where the candidates ran out
+    scores: np.ndarray  # [queries, k]
+    fallback: np.ndarray  # [queries]: true where the history had no known item, and popularity answered
+
+
+@dataclass(frozen=True)
+class Ranker:
+    score: Scorer
+    popularity: np.ndarray
+    exclude_seen: bool
+
+    def rank(self, queries: Queries, k: int) -> Ranking:
+        items, targets = len(self.popularity), queries.targets
+        shape = len(queries), min(k, items)
+        ranking = Ranking(
+            ranks=np.full(len(targets.values) if targets else 0, MISS, np.int32),
+            items=np.full(shape, -1, np.int32),
+            scores=np.full(shape, -np.inf, np.float32),
+            fallback=queries.lengths == 0,
+        )
+        size = max(1, min(_BLOCK_QUERIES, _BLOCK_SCORES // items, len(queries)))
+        buffer = np.empty(items * size, np.float32)
+        for scorer, chosen in (self.score, ~ranking.fallback), (self._score_popularity, ranking.fallback):
+            all_rows = np.flatnonzero(chosen)
+            for first in range(0, len(all_rows), size):
+                rows = all_rows[first : first + size]
+                block = queries.take(rows)
+                scores = buffer[: items * len(rows)].reshape(items, len(rows))
+                scorer(block, scores)
+                self._restrict(block, scores)
+                ranking.items[rows], ranking.scores[rows] = best(scores, shape[1])
+                if targets and block.targets:
+                    ranking.ranks[targets.positions(rows)] = _ranks(scores, block.targets)
+        return ranking
+
+    def _score_popularity(self, queries: Queries, out: np.ndarray) -> None:
+        out[:] = self.popularity[:, None]
+
+    def _restrict(self, queries: Queries, scores: np.ndarray) -> None:
+        if queries.candidates:
+            cells = _cells(queries.candidates, len(scores))
+            kept = scores[cells]
+            scores[:] = -np.inf
+            scores[cells] = kept
+        if queries.excluded:
+            scores[_cells(queries.excluded, len(scores))] = -np.inf
+        if self.exclude_seen:
+            exclude_history(scores, queries.log.items, queries.starts, queries.ends)
+
+
+def best(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The k best items of each query and their scores, each [queries, k]."""
+    shape = scores.shape[1], k
+    items, values = np.full(shape, -1, np.int32), np.full(shape, -np.inf, np.float32)
+    if not keep_best(scores, items, values, values[:, 0].copy()):
+        raise InputError("The model gave a NaN or infinite score. If it diverged, lower its learning rates.")
+    return items, values
+
+
+def _cells(lists: Ragged, items: int) -> tuple[np.ndarray, np.ndarray]:
+    known = lists.values < items
+    return lists.values[known], lists.owners[known]
+
+
+def _ranks(scores: np.ndarray, targets: Ragged) -> np.ndarray:
+    items, width = scores.shape
+    owners = targets.owners
+    own = np.where(targets.values < items, scores[np.minimum(targets.values, items - 1), owners], np.float32(-np.inf))
+    ahead = np.zeros(len(own), np.int32)
+    one_each = np.array_equal(owners, np.arange(width))
+    for first in range(0, len(own), width):
+        chunk = slice(first, first + width)
+        columns = scores if one_each else scores.take(owners[chunk], axis=1)
+        count_ahead(columns, targets.values[chunk], own[chunk], ahead[chunk])
+    return np.where(own == -np.inf, MISS, ahead + 1)

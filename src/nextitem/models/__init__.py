@@ -1,0 +1,19 @@
+"""The models. Each is the file `<name>.py` here, so that dvc.yaml can depend on it by the model's name."""
+
+from importlib import import_module
+from pathlib import Path
+
+from nextitem.core.errors import unknown
+from nextitem.models.parts.base import Model
+
+
+def model_names() -> list[str]:
+    return sorted(path.stem for path in Path(__file__).parent.glob("[!_.]*.py"))
+
+
+def model_class(name: str) -> type[Model]:
+    if name not in model_names():
+        raise unknown("model", name, model_names())
+    module = import_module(f"{__name__}.{name}")
+    classes = [value for value in vars(module).values() if isinstance(value, type) and issubclass(value, Model)]
+    return next(value for value in classes if value.__module__ == module.__name__)

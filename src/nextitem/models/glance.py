@@ -1,0 +1,54 @@
+"""Glance: one attention layer that only decides how to weigh the history's own item vectors.
+
+The query stays in the space of the items, so items near the session's score well from the first step of training.
+"""
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from nextitem.core.settings import Rate
+from nextitem.models.parts.base import Range
+from nextitem.models.parts.batch import Batch
+from nextitem.models.parts.grid import Grid
+from nextitem.models.parts.layers import Dropout, Table, unit
+from nextitem.models.parts.neural import NeuralConfig, NeuralModel
+
+
+class Config(NeuralConfig):
+    dim: PositiveInt = 128
+    heads: PositiveInt = 4
+    head_dim: PositiveInt = 8
+    hidden: PositiveInt = 128  # the width of the feed-forward residual
+    dropout: Rate = 0.2
+    scale: PositiveFloat = 13  # the logit is the cosine times this
+
+
+class Glance(NeuralModel):
+    config: Config
+    citation = "nextitem's own model"
+    search_space = {"dim": [64, 128, 256], "heads": [1, 2, 4], "dropout": Range(0, 0.5), "scale": Range(8, 20)}
+
+    def build(self) -> None:
+        config = self.config
+        self.items = Table(self.sizes.items, config.dim)
+        self.dropout = Dropout(config.dropout)
+        self.query_key = nn.Linear(config.dim, 2 * config.heads * config.head_dim, bias=False)
+        # Heads start out looking back by different distances.
+        slopes = 2.0 ** -torch.arange(config.heads)
+        self.distance_bias = nn.Parameter(-slopes[:, None] * torch.arange(config.max_length))
+        self.residual = nn.Sequential(
+            nn.Linear(config.dim, config.hidden), nn.ReLU(), nn.Linear(config.hidden, config.dim)
+        )
+
+    def item_vectors(self, items: Tensor) -> Tensor:
+        return unit(self.items(items))
+
+    def encode(self, batch: Batch) -> Tensor:
+        grid = Grid(batch)
+        history = grid.pack(self.dropout(self.item_vectors(batch.items)))  # [R, W, d]
+        projected = self.query_key(history).unflatten(-1, (2, self.config.heads, -1))
+        queries, keys = projected.permute(2, 0, 3, 1, 4)  # each [R, heads, W, head_dim]
+        logits = queries @ keys.mT + self.distance_bias[:, grid.distance.clamp_min(0)] + grid.mask[:, None]
+        mixed = batch.at_cases(grid.unpack(logits.softmax(-1).mean(1) @ history))
+        return unit(mixed + self.residual(mixed)) * self.config.scale

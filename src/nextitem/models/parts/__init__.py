@@ -1,0 +1,1 @@
+"""What models share: their base classes, batches, layers, and the saved form."""

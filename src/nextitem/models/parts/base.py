@@ -1,0 +1,100 @@
+"""What every model is."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, get_type_hints
+
+import numpy as np
+
+from nextitem.core.queries import Queries
+from nextitem.core.settings import Settings
+from nextitem.core.split import View
+from nextitem.core.storage import Arrays
+
+
+class Range(NamedTuple):
+    """The values of a numeric setting that are worth trying. A list gives the choices for any other."""
+
+    low: float
+    high: float
+    log: bool = False
+
+
+@dataclass(frozen=True)
+class Sizes:
+    items: int
+    actions: int
+    users: int
+
+    @classmethod
+    def of(cls, view: View) -> Sizes:
+        return cls(view.items, len(view.rules.actions), view.users)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Measured properties of the training events: all that a default may depend on."""
+
+    cases: int
+    items: int
+    history: float  # the median length of a case's prefix
+
+    @classmethod
+    def of(cls, view: View) -> Profile:
+        return cls(len(view.cases), view.items, float(np.median(view.cases.lengths)))
+
+    @property
+    def long_histories(self) -> bool:
+        return self.history > 16
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Everything that a model may learn from."""
+
+    view: View
+    vectors: np.ndarray | None = None  # [items, d], from the embed stage
+
+
+class Model(ABC):
+    """A subclass declares its settings by annotating `config` with their class."""
+
+    config: Settings
+    citation: ClassVar[str]
+    search_space: ClassVar[dict[str, Range | list[Any]]] = {}
+    requires: ClassVar[frozenset[str]] = frozenset()  # fields of `Inputs` that it cannot do without
+    stored: ClassVar[tuple[str, ...]] = ()  # the array attributes that `learn` sets
+
+    def __init__(self, config: Settings, sizes: Sizes) -> None:
+        super().__init__()
+        self.config = config
+        self.sizes = sizes
+
+    @classmethod
+    def config_class(cls) -> type[Settings]:
+        declaring = next(base for base in cls.__mro__ if "config" in vars(base).get("__annotations__", {}))
+        return get_type_hints(declaring)["config"]
+
+    @classmethod
+    def defaults(cls, profile: Profile) -> dict[str, Any]:
+        """Defaults that depend on the data. Those of the trainer go under `train`."""
+        return {}
+
+    def learn(self, inputs: Inputs) -> None:  # noqa: B027 (a model that only descends gradients needs none)
+        """Count, solve or copy whatever needs no gradient descent."""
+
+    @abstractmethod
+    def score(self, queries: Queries, out: np.ndarray) -> None:
+        """Fill `out`, float32 [items, queries]. No history is empty.
+
+        Items come first because a matrix product of that shape keeps its small operand in cache.
+        """
+
+    def state(self) -> Arrays:
+        return {name: getattr(self, name) for name in self.stored}
+
+    def restore(self, state: Arrays) -> None:
+        for name in self.stored:
+            setattr(self, name, state[name])

@@ -1,0 +1,73 @@
+"""The base of the models that the trainer fits by gradient descent."""
+
+from abc import abstractmethod
+from typing import Self
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from nextitem.core.queries import Queries
+from nextitem.core.settings import Settings
+from nextitem.core.storage import Arrays
+from nextitem.models.parts.base import Model, Sizes
+from nextitem.models.parts.batch import Batch
+
+
+class NeuralConfig(Settings):
+    dim: PositiveInt = 100
+    max_length: PositiveInt = 32  # a case reads at most this many of its latest events
+
+
+class NeuralModel(Model, nn.Module):
+    """An item's score is the inner product of `encode` and `item_vectors`."""
+
+    config: NeuralConfig
+
+    def __init__(self, config: Settings, sizes: Sizes) -> None:
+        super().__init__(config, sizes)
+        self._catalogue: Tensor | None = None
+        self.build()
+
+    @abstractmethod
+    def build(self) -> None:
+        """Create the layers."""
+
+    @abstractmethod
+    def encode(self, batch: Batch) -> Tensor:
+        """[C, d]. A case's vector may depend on the tokens of its window up to its own, and on no other."""
+
+    @abstractmethod
+    def item_vectors(self, items: Tensor) -> Tensor:
+        """[n] -> [n, d]"""
+
+    def auxiliary_loss(self, batch: Batch) -> Tensor | None:
+        """A term that the trainer adds to the ranking loss."""
+        return None
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def train(self, mode: bool = True) -> Self:
+        self._catalogue = None
+        return super().train(mode)
+
+    @torch.no_grad()
+    def score(self, queries: Queries, out: np.ndarray) -> None:
+        device = self.device
+        if self._catalogue is None:
+            self._catalogue = self.item_vectors(torch.arange(self.sizes.items, device=device))
+        encoded = self.encode(Batch.latest(queries, self.config.max_length, device))
+        if device.type == "cpu":
+            torch.mm(self._catalogue, encoded.T, out=torch.from_numpy(out))
+        else:
+            torch.from_numpy(out).copy_(self._catalogue @ encoded.T)
+
+    def state(self) -> Arrays:
+        return {name: tensor.cpu().numpy().copy() for name, tensor in self.state_dict().items()}
+
+    def restore(self, state: Arrays) -> None:
+        self.load_state_dict({name: torch.from_numpy(array) for name, array in state.items()})
+        self.eval()

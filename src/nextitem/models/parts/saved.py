@@ -1,0 +1,66 @@
+"""A trained model with all that it needs to answer queries, as a self-contained folder."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from hashlib import file_digest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nextitem.core.errors import InputError
+from nextitem.core.split import Rules
+from nextitem.core.storage import read_arrays, read_json, read_manifest, write_arrays, write_json, write_manifest
+from nextitem.models import model_class
+from nextitem.models.parts.base import Model, Sizes
+
+MANIFEST, WEIGHTS, ITEMS = "model.json", "weights.safetensors", "items.json"
+
+
+@dataclass(frozen=True)
+class Trained:
+    name: str
+    model: Model
+    item_ids: list[str]
+    popularity: np.ndarray  # events per item, for queries with no known item
+    rules: Rules
+    training: dict[str, Any]  # how it was trained, for the record
+
+    def save(self, folder: Path) -> None:
+        weights = {f"model.{name}": array for name, array in self.model.state().items()}
+        write_arrays(folder / WEIGHTS, weights | {"popularity": self.popularity})
+        write_json(folder / ITEMS, self.item_ids)
+        manifest = {
+            "model": self.name,
+            "config": self.model.config.model_dump(mode="json"),
+            "sizes": asdict(self.model.sizes),
+            "rules": asdict(self.rules),
+            "training": self.training,
+            "sha256": {name: _digest(folder / name) for name in (WEIGHTS, ITEMS)},
+        }
+        write_manifest(folder / MANIFEST, manifest)
+
+    @classmethod
+    def load(cls, folder: Path) -> Trained:
+        if not (folder / MANIFEST).is_file():
+            raise InputError(f"{folder} holds no model: give the --out folder of `nextitem fit`, or models/<run>.")
+        manifest = read_manifest(folder / MANIFEST)
+        try:
+            for name in (WEIGHTS, ITEMS):
+                if _digest(folder / name) != manifest["sha256"][name]:
+                    raise InputError(f"{folder / name} is damaged, or belongs to another model.")
+            kind = model_class(manifest["model"])
+            model = kind(kind.config_class().parse("model", manifest["config"]), Sizes(**manifest["sizes"]))
+            arrays = read_arrays(folder / WEIGHTS)
+            popularity = arrays.pop("popularity")
+            model.restore({name.removeprefix("model."): array for name, array in arrays.items()})
+            rules = Rules(**manifest["rules"])
+            return cls(manifest["model"], model, read_json(folder / ITEMS), popularity, rules, manifest["training"])
+        except (KeyError, TypeError, RuntimeError) as error:
+            raise InputError(f"{folder / MANIFEST} is damaged, or does not fit the model's code: {error}") from None
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()

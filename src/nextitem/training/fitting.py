@@ -1,0 +1,56 @@
+"""Fit one model on one view, stopping early where there are validation cases."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from time import perf_counter
+
+from nextitem.core.console import notes
+from nextitem.core.settings import Settings
+from nextitem.models.parts.base import Inputs, Model, Sizes
+from nextitem.training.settings import TrainSettings
+
+Judge = Callable[[Model], dict[str, float]]
+
+
+@dataclass
+class Fit:
+    model: Model
+    best_epoch: int = 0  # 0 for a model that has no epochs
+    curve: list[dict[str, float]] = field(default_factory=list)
+
+
+def fit_model(
+    kind: type[Model],
+    config: Settings,
+    inputs: Inputs,
+    settings: TrainSettings,
+    epochs: int,
+    judge: Judge | None = None,
+) -> Fit:
+    """With a judge, return the model as it was after its best epoch; without one, after the last."""
+    if not hasattr(kind, "encode"):  # asked this way so that a model without gradients never imports torch
+        model = kind(config, Sizes.of(inputs.view))
+        model.learn(inputs)
+        return Fit(model)
+
+    from nextitem.training.loop import Trainer
+
+    trainer = Trainer(kind, config, inputs, settings)
+    fit, best, best_state, started = Fit(trainer.model), -1.0, None, perf_counter()
+    for epoch, loss in enumerate(trainer.epochs(epochs), 1):
+        line = f"{inputs.view.name} epoch {epoch}/{epochs}: {perf_counter() - started:.1f} s, loss {loss:.4f}"
+        if judge is None:
+            fit.best_epoch = epoch
+        else:
+            figures = judge(fit.model)
+            fit.curve.append({"epoch": epoch, "loss": loss, **figures})
+            line += ", validation " + ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
+            if figures[settings.monitor] >= best:
+                best, best_state, fit.best_epoch = figures[settings.monitor], fit.model.state(), epoch
+        notes.info("%s", line)
+        if epoch - fit.best_epoch >= settings.patience:
+            break
+        started = perf_counter()
+    if best_state is not None:
+        fit.model.restore(best_state)
+    return fit

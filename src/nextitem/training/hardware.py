@@ -1,0 +1,26 @@
+"""Choose the device and the precision."""
+
+import torch
+
+from nextitem.core.errors import InputError
+from nextitem.training.settings import TrainSettings
+
+
+def choose_device(settings: TrainSettings) -> torch.device:
+    if settings.device != "cpu" and torch.cuda.is_available():
+        return torch.device("cuda")
+    if settings.device == "cuda":
+        raise InputError("train.device is cuda, but torch finds no GPU. Set it to auto or cpu.")
+    return torch.device("cpu")
+
+
+def choose_dtype(settings: TrainSettings, device: torch.device) -> torch.dtype:
+    """bfloat16 only where the hardware multiplies it natively: emulated, it is far slower than float32."""
+    if settings.precision != "auto":
+        return getattr(torch, settings.precision)
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        capabilities = torch.cpu.get_capabilities()
+        native = bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+    return torch.bfloat16 if native else torch.float32

@@ -1,0 +1,50 @@
+"""Row-wise Adagrad for the tables and AdamW for everything else."""
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adamw import adamw
+
+from nextitem.training.settings import TrainSettings
+
+
+class Optimizer:
+    """Both rates fall in a straight line to zero over `steps`.
+
+    It calls torch's functional AdamW, because `torch.optim.Optimizer` spends seconds importing the compiler.
+    """
+
+    def __init__(self, model: nn.Module, settings: TrainSettings, steps: int) -> None:
+        self._settings, self._steps, self._taken = settings, steps, 0
+        tables = [layer.weight for layer in model.modules() if isinstance(layer, nn.Embedding) and layer.sparse]
+        self._tables: dict[Tensor, Tensor] = {table: table.new_zeros(len(table)) for table in tables}
+        self._dense = {
+            weight: (torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
+            for weight in model.parameters()
+            if weight not in self._tables and weight.requires_grad
+        }
+
+    @torch.no_grad()
+    def step(self) -> None:
+        settings = self._settings
+        factor = min(1 - self._taken / self._steps, (self._taken + 1) / (settings.warmup_steps + 1))
+        self._taken += 1
+        for table, squares in self._tables.items():
+            if table.grad is not None:
+                _adagrad_rows(table, table.grad, squares, factor * settings.item_learning_rate)
+                table.grad = None
+        used = [(weight, weight.grad, *state) for weight, state in self._dense.items() if weight.grad is not None]
+        if used:
+            weights, gradients, means, variances, counts = map(list, zip(*used, strict=True))
+            rates = {"lr": factor * settings.learning_rate, "weight_decay": settings.weight_decay}
+            fixed = {"beta1": 0.9, "beta2": 0.98, "eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
+            adamw(weights, gradients, means, variances, [], counts, **rates, **fixed)  # type: ignore[arg-type]
+            for weight in weights:
+                weight.grad = None
+
+
+def _adagrad_rows(table: Tensor, gradient: Tensor, squares: Tensor, rate: float) -> None:
+    rows, places = gradient._indices()[0].unique(return_inverse=True)
+    summed = table.new_zeros(len(rows), table.shape[1]).index_add_(0, places, gradient._values())
+    totals = squares[rows] + torch.linalg.vector_norm(summed, dim=1) ** 2 / table.shape[1]
+    squares[rows] = totals
+    table.index_add_(0, rows, summed.mul_((-rate / (totals.sqrt() + 1e-12))[:, None]))
