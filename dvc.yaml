@@ -1,0 +1,130 @@
+# The graph. Users edit params.yaml, not this file.
+stages:
+  download:
+    foreach: ${datasets}
+    do:
+      cmd: python -m stages.download "${key}"
+      params: ["datasets.${key}.download", "datasets.${key}.format", "datasets.${key}.path"]
+      deps: [stages/download.py, src/nextitem/datasets, src/nextitem/core, src/nextitem/project/params.py]
+      outs: ["data/${key}/download"]
+
+  ingest:
+    foreach: ${datasets}
+    do:
+      cmd: python -m stages.ingest "${key}"
+      params: ["datasets.${key}.format", "datasets.${key}.columns"]
+      deps:
+        - data/${key}/download/source.json
+        - ${item.path}
+        - stages/ingest.py
+        - src/nextitem/datasets
+        - src/nextitem/core
+        - src/nextitem/project/params.py
+      outs: ["data/${key}/tables"]
+
+  sessionize:
+    foreach: ${datasets}
+    do:
+      cmd: python -m stages.sessionize "${key}"
+      params: ["datasets.${key}.sessionize"]
+      deps:
+        - data/${key}/tables/events.parquet
+        - data/${key}/tables/facts.json
+        - stages/sessionize.py
+        - src/nextitem/prepare
+        - src/nextitem/datasets/tables.py
+        - src/nextitem/core
+        - src/nextitem/project/params.py
+      outs: ["data/${key}/sessions"]
+
+  split:
+    foreach: ${datasets}
+    do:
+      cmd: python -m stages.split "${key}"
+      params: ["datasets.${key}.split"]
+      deps:
+        - data/${key}/sessions
+        - data/${key}/tables/items.parquet
+        - data/${key}/tables/facts.json
+        - stages/split.py
+        - src/nextitem/prepare
+        - src/nextitem/datasets/tables.py
+        - src/nextitem/core
+        - src/nextitem/project/params.py
+      outs:
+        - data/${key}/split
+        - metrics/datasets/${key}.json: {cache: false}
+
+  embed:
+    foreach: ${embed}
+    do:
+      cmd: python -m stages.embed "${key}"
+      params: ["embed.${key}"]
+      deps:
+        - data/${item.dataset}/split
+        - stages/embed.py
+        - src/nextitem/embeddings
+        - src/nextitem/core
+        - src/nextitem/project/params.py
+      outs: ["data/${item.dataset}/embed/${key}"]
+
+  train:
+    foreach: ${runs}
+    do:
+      cmd: python -m stages.train "${key}"
+      params: ["runs.${key}", "models.${item.model}", train]
+      deps:
+        # The split goes file by file, since DVC refuses one path twice and `uses` may be the split.
+        - data/${item.dataset}/split/events.safetensors
+        - data/${item.dataset}/split/items.json
+        - data/${item.dataset}/split/users.json
+        - data/${item.dataset}/split/rules.json
+        - data/${item.dataset}/${item.uses}
+        - stages/train.py
+        - src/nextitem/models/${item.model}.py
+        - src/nextitem/models/__init__.py
+        - src/nextitem/models/parts
+        - src/nextitem/training
+        - src/nextitem/evaluation
+        - src/nextitem/core
+        - src/nextitem/project/params.py
+      outs: ["models/${key}"]
+      plots:
+        - metrics/curves/${key}.csv: {cache: false, x: epoch, y: loss, title: "${key}: training loss"}
+
+  evaluate:
+    foreach: ${runs}
+    do:
+      cmd: python -m stages.evaluate "${key}"
+      params: [evaluate]
+      deps:
+        - data/${item.dataset}/split
+        - models/${key}
+        - stages/evaluate.py
+        - src/nextitem/models/${item.model}.py
+        - src/nextitem/models/__init__.py
+        - src/nextitem/models/parts
+        - src/nextitem/evaluation
+        - src/nextitem/core
+        - src/nextitem/project/params.py
+      outs: ["data/${item.dataset}/ranks/${key}.safetensors"]
+      metrics:
+        - metrics/runs/${key}.json: {cache: false}
+
+  report:
+    cmd: python -m stages.report
+    params: [runs]
+    deps:
+      - metrics/runs
+      - metrics/datasets
+      - stages/report.py
+      - src/nextitem/report
+      - src/nextitem/core
+      - src/nextitem/project/params.py
+    outs:
+      - metrics/leaderboard.md: {cache: false}
+
+plots:
+  - Validation recall@20:
+      x: epoch
+      y: {metrics/curves: recall@20}

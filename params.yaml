@@ -1,0 +1,73 @@
+# The one file to edit. `dvc repro` then reruns just what the edit touches.
+# Every setting and its default is listed in docs/params.md of the nextitem repository.
+
+# An entry needs all six keys. {} takes the defaults, which for a public dataset are its paper's protocol.
+datasets:
+  ml-100k:  # real: MovieLens-100K with a Freebase graph
+    path: data/ml-100k/download/files
+    format: recbole
+    download: {source: ml-100k-kg}
+    columns: {}
+    sessionize: {}  # one sequence per user; {gap: 30m} would cut it at idle times
+    split:
+      protocol: time  # or leave-one-out, given, standard, held-out-users, random-per-user
+      valid: 0.1      # a share of the events, a duration (7d) or a date (1998-03-01)
+      test: 0.1
+
+  demo:  # synthetic: a generated shop, which shows that the code works and nothing more
+    path: data/demo/download/files
+    format: table
+    download: {source: generated, sessions: 6000, items: 600, seed: 0}
+    columns: {}
+    sessionize: {}
+    split:
+      protocol: time
+
+  # Ready to use: remove the # to switch one on, and name it in a run below.
+  # MovieLens downloads by itself. For the others, `dvc repro` says where to get the files and where to put them.
+  # my-log: {path: raw/my-log, format: table, download: {}, columns: {}, sessionize: {}, split: {}}
+  # yoochoose: {path: raw/yoochoose, format: yoochoose, download: {}, columns: {}, sessionize: {}, split: {}}
+  # yoochoose-4: {path: raw/yoochoose, format: yoochoose, download: {}, columns: {}, sessionize: {}, split: {train_share: 1/4}}
+  # yoochoose-64: {path: raw/yoochoose, format: yoochoose, download: {}, columns: {}, sessionize: {}, split: {train_share: 1/64}}
+  # diginetica: {path: raw/diginetica, format: diginetica, download: {}, columns: {}, sessionize: {}, split: {}}
+  # kkbox: {path: raw/kkbox, format: kkbox, download: {}, columns: {}, sessionize: {}, split: {}}
+  # jdata: {path: raw/jdata, format: jdata, download: {}, columns: {}, sessionize: {}, split: {}}
+  # mind: {path: raw/mind, format: mind, download: {}, columns: {}, sessionize: {}, split: {}}
+  # movielens: {path: data/movielens/download/files, format: movielens, download: {source: movielens, release: ml-10m}, columns: {}, sessionize: {}, split: {}}
+
+# Item vectors that are learned once, for any run that `uses` them.
+embed:
+  ml-100k-i2v: {dataset: ml-100k, method: item2vec, dim: 100, window: 5, epochs: 10}
+  demo-i2v: {dataset: demo, method: item2vec, dim: 100, window: 5, epochs: 10}
+
+# Each model's settings, for all of its runs. A block may also hold `train: {...}`.
+models:
+  pop: {}
+  sr-i2v:
+    alpha: 2.1  # each item weighs this many times the one before it
+  gru4rec:
+    dim: 100
+  glance:
+    dim: 128
+    heads: 4
+
+# The trainer's settings, for all runs. Epochs and batch size follow the size of the data unless you set them.
+train:
+  seed: 0
+  refit: true   # after validation has chosen the epoch, train again on train plus validation
+  device: auto  # or cpu, cuda
+
+evaluate:
+  k: [5, 10, 20]
+
+# A run is a model on a dataset. `uses` is what it reads: the split alone, or an embedding as well.
+# Further keys override the model's block, as in {..., dim: 64, train: {epochs: 10, loss: bpr-max}}.
+runs:
+  ml-100k-pop: {dataset: ml-100k, model: pop, uses: split}
+  ml-100k-sr-i2v: {dataset: ml-100k, model: sr-i2v, uses: embed/ml-100k-i2v}
+  ml-100k-gru4rec: {dataset: ml-100k, model: gru4rec, uses: split}
+  ml-100k-glance: {dataset: ml-100k, model: glance, uses: split}
+  demo-synthetic-pop: {dataset: demo, model: pop, uses: split}
+  demo-synthetic-sr-i2v: {dataset: demo, model: sr-i2v, uses: embed/demo-i2v}
+  demo-synthetic-gru4rec: {dataset: demo, model: gru4rec, uses: split}
+  demo-synthetic-glance: {dataset: demo, model: glance, uses: split}

@@ -1,0 +1,1 @@
+"""The ways to run the stages: a DVC project, or `fit`."""

@@ -1,0 +1,72 @@
+"""`nextitem fit`: every stage once, without DVC."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from nextitem.core.errors import InputError, some
+from nextitem.core.storage import read_manifest
+from nextitem.datasets.ingest import ingest
+from nextitem.datasets.settings import ColumnSettings
+from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
+from nextitem.models import model_class
+from nextitem.models.parts.saved import ITEMS, MANIFEST, WEIGHTS
+from nextitem.prepare.sessionize import sessionize
+from nextitem.prepare.settings import SessionizeSettings, SplitSettings
+from nextitem.prepare.split import split_stage
+from nextitem.project.assignments import parse_assignments
+from nextitem.training.settings import Run
+from nextitem.training.train import VALIDATION, train
+
+BLOCKS = ("columns", "sessionize", "split", "embed", "model", "train", "evaluate")
+_METRICS, _DATA, _CURVE, _RANKS = "metrics.json", "data.json", "curve.csv", "test.safetensors"
+_OUTPUTS = (MANIFEST, WEIGHTS, ITEMS, VALIDATION, _METRICS, _DATA, _CURVE, _RANKS)
+
+
+def fit(path: Path, format_name: str, model: str, out: Path, assignments: Iterable[str] = ()) -> dict[str, Any]:
+    """Returns the test metrics. `out` changes only after every stage has succeeded."""
+    given = parse_assignments(assignments, BLOCKS)
+    run = Run(model, given["model"], given["train"])
+    columns = ColumnSettings.parse("columns", given["columns"])
+    cutoffs = EvaluateSettings.parse("evaluate", given["evaluate"])
+    SessionizeSettings.parse("sessionize", given["sessionize"])
+    SplitSettings.parse("split", given["split"])
+    embedding = None
+    if "vectors" in model_class(model).requires:
+        from nextitem.embeddings.embed import Item2VecSettings, embed
+
+        embedding = Item2VecSettings.parse("embed", {"seed": given["train"].get("seed", 0)}, given["embed"])
+    elif given["embed"]:
+        raise InputError(f"{model} uses no pretrained vectors, so the embed settings would have no effect.")
+    _refuse_foreign_files(out)
+
+    nearest = next(folder for folder in (out.absolute(), *out.absolute().parents) if folder.exists())
+    with TemporaryDirectory(dir=nearest, prefix=".nextitem-") as scratch:
+        work = Path(scratch)
+        tables, sessions, split, vectors, result = (
+            work / name for name in ("tables", "sessions", "split", "v", "model")
+        )
+        ingest(path, format_name, columns, tables)
+        sessionize(tables, given["sessionize"], sessions)
+        split_stage(tables, sessions, given["split"], split, work / _DATA)
+        if embedding:
+            embed(split, embedding, vectors)
+        train(run, split, vectors if embedding else None, result, work / _CURVE)
+        metrics = evaluate(split, result, cutoffs, work / _METRICS, work / _RANKS)
+        out.mkdir(parents=True, exist_ok=True)
+        for name in _OUTPUTS:
+            (result / name if (result / name).exists() else work / name).replace(out / name)
+    return metrics
+
+
+def _refuse_foreign_files(out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give a folder for --out.")
+    taken = [name for name in _OUTPUTS if (out / name).exists()]
+    try:
+        ours = not taken or "sha256" in read_manifest(out / MANIFEST)
+    except (InputError, OSError):
+        ours = False
+    if not ours:
+        raise InputError(f"{out} holds {some(taken)}, which are not from `nextitem fit`. Give another --out.")

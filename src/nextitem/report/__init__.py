@@ -1,0 +1,1 @@
+"""What the runs found, for people to read."""

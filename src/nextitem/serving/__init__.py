@@ -1,0 +1,1 @@
+"""Answer queries with a saved model."""

@@ -1,0 +1,86 @@
+"""Recommend for a file of queries."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from nextitem.core.arrays import offsets_of, ranges
+from nextitem.core.console import notes
+from nextitem.core.errors import InputError
+from nextitem.core.log import Log
+from nextitem.core.settings import Values
+from nextitem.core.storage import staged
+from nextitem.datasets.events import read_events
+from nextitem.datasets.formats.sessions import read_lines
+from nextitem.datasets.formats.table import read_sheets
+from nextitem.datasets.parsing.source import Source, matches
+from nextitem.datasets.parsing.user_file import table_files
+from nextitem.datasets.settings import ColumnSettings
+from nextitem.prepare.sessionize import NEEDS_COLUMN, make_sessions
+from nextitem.prepare.settings import SessionizeSettings
+from nextitem.serving.recommender import FALLBACK, Recommender
+
+# These keep a training log clean. A query is answered whatever its age or length, and its rows are its own.
+_TRAINING_ONLY = {"row_gap": None, "window": None, "max_length": None, "max_user_events": None}
+
+
+def recommend_file(recommender: Recommender, path: Path, output: Path | None, k: int, columns: Values) -> None:
+    """Write CSV, or Parquet if the output is named so. With no output, print CSV."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file.")
+    if output and output.exists() and output.samefile(path):
+        raise InputError(f"The output would overwrite the queries in {path}.")
+    unused_in_queries = {"file_order": True, "files": None, "split": None}
+    source = Source(path, ColumnSettings.parse("columns", recommender.rules.reading, unused_in_queries, columns))
+    if matches(path.name, table_files("*")) and not matches(path.name, ["*.txt"]):
+        names, log, ids = _table_queries(recommender, source)
+    else:
+        log, ids = recommender.number(read_lines(source.one("*")).to_list())
+        names = pl.int_range(len(log.lengths), eager=True)
+    if names.is_empty():
+        raise InputError(f"{path} holds no queries.")
+
+    ranking = recommender.rank(log, ids, k)
+    queries, places = np.nonzero(ranking.items >= 0)
+    lists = pl.DataFrame(
+        {
+            "query": names.gather(queries),
+            "rank": places + 1,
+            "item": pl.Series(recommender.items).gather(ranking.items[queries, places]),
+            "score": ranking.scores[queries, places],
+            "source": pl.Series([recommender.name, FALLBACK]).gather(ranking.fallback[queries].astype(np.uint32)),
+        }
+    )
+    if output is None:
+        print(lists.write_csv(), end="")
+        return
+    with staged(output) as draft:
+        (lists.write_parquet if matches(output.name, ["*.parquet", "*.pq"]) else lists.write_csv)(draft)
+    notes.info("Wrote %s lists to %s.", f"{len(names):,}", output)
+
+
+def _table_queries(recommender: Recommender, source: Source) -> tuple[pl.Series, Log, list[str]]:
+    """One query for each session or user id, prepared as the training events were. After a gap, the latest part."""
+    events, _ = read_events(source, *read_sheets(source))
+    if events.is_empty():
+        raise InputError(f"{source.path} holds no queries.")
+    values = recommender.rules.sessionize | _TRAINING_ONLY
+    values |= {name: None for name, column in NEEDS_COLUMN.items() if column not in events}
+    values |= {} if values.get("by") in events.columns else {"by": "auto"}
+    sessions = make_sessions(events.lazy(), SessionizeSettings.parse("sessionize", values))
+    if skipped := sessions.record["blank_ids"] + source.dropped["no item id"]:
+        notes.warning("Skipped %s rows with a blank id.", f"{skipped:,}")
+
+    log = sessions.log.keep(sessions.is_input)
+    latest = np.full(len(sessions.owner_ids) + 1, -1)  # the extra one takes the blank ids
+    np.maximum.at(latest, sessions.owners, np.arange(len(sessions.owners)))
+    latest = latest[:-1]
+    lengths = np.append(log.lengths, 0)[latest]
+    log = replace(log.select(ranges(log.offsets[latest], lengths), offsets_of(lengths)), users=None)
+    if log.actions is not None:
+        known = recommender.rules.actions
+        numbers = [known.index(name) if name in known else -1 for name in sessions.record["actions"]]
+        log = replace(log, actions=np.array([*numbers, -1], np.int16)[log.actions])
+    return sessions.owner_ids, log, sessions.item_ids.to_list()

@@ -1,0 +1,81 @@
+"""The public face of a trained model: users' ids in, users' ids out."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from nextitem.core.arrays import changes, offsets_of
+from nextitem.core.errors import InputError, some
+from nextitem.core.log import Log
+from nextitem.core.queries import Queries
+from nextitem.evaluation.ranking import Ranker, Ranking
+from nextitem.models.parts.saved import Trained
+
+FALLBACK = "popularity"
+
+
+class Recommendation(NamedTuple):
+    item: str
+    score: float
+    source: str  # the model's name, or "popularity" for a query with no known item
+
+
+class UnknownItemWarning(UserWarning):
+    pass
+
+
+class Recommender:
+    def __init__(self, folder: str | PathLike[str]) -> None:
+        trained = Trained.load(Path(folder))
+        self.name = trained.name
+        self.items = trained.item_ids
+        self.rules = trained.rules
+        self._numbers = {item: number for number, item in enumerate(self.items)}
+        self._ranker = Ranker(trained.model.score, trained.popularity, trained.rules.exclude_seen)
+
+    def recommend(self, items: Iterable[str | int], k: int = 20) -> list[Recommendation]:
+        """The k best next items after these, which are given oldest first."""
+        return self.recommend_many([items], k)[0]
+
+    def recommend_many(self, sessions: Iterable[Iterable[str | int]], k: int = 20) -> list[list[Recommendation]]:
+        """A list for each session. Much faster than asking one at a time."""
+        histories = []
+        for session in sessions:
+            if isinstance(session, str):
+                raise TypeError(f"A session is a list of ids, such as [{session!r}], not a string.")
+            histories.append([str(item) for item in session])
+        ranking = self.rank(*self.number(histories), k)
+        sources = [FALLBACK if fallback else self.name for fallback in ranking.fallback]
+        return [
+            [Recommendation(self.items[item], score, source) for item, score in zip(*row, strict=True) if item >= 0]
+            for source, *row in zip(sources, ranking.items.tolist(), ranking.scores.tolist(), strict=True)
+        ]
+
+    def number(self, histories: list[list[str]]) -> tuple[Log, list[str]]:
+        """The histories as a log whose items index the list beside it, after the preprocessing that needs no times."""
+        codes: dict[str, int] = {}
+        items = np.array([codes.setdefault(item, len(codes)) for row in histories for item in row], np.int32)
+        log = Log(offsets_of(np.array([len(row) for row in histories], np.int64)), items)
+        if self.rules.sessionize.get("collapse_repeats"):
+            log = log.keep(changes(log.sequences, log.items))
+        return log, list(codes)
+
+    def rank(self, log: Log, ids: list[str], k: int) -> Ranking:
+        """Rank for each sequence of a log whose items index `ids`."""
+        if k < 1:
+            raise InputError(f"k must be at least 1, not {k}.")
+        numbers = np.array([self._numbers.get(item, -1) for item in ids], np.int32)[log.items]
+        if (numbers < 0).any():
+            skipped = some(ids[code] for code in np.unique(log.items[numbers < 0]))
+            warnings.warn(f"Skipped ids that the model does not know: {skipped}.", UnknownItemWarning, stacklevel=4)
+        queries = Queries.whole(replace(log, items=numbers).keep(numbers >= 0))
+        if empty := np.count_nonzero(queries.lengths == 0):
+            subject = "The query has" if len(queries) == 1 else f"{empty:,} of {len(queries):,} queries have"
+            message = f"{subject} no known id, so the most popular items are given."
+            warnings.warn(message, UnknownItemWarning, stacklevel=4)
+        return self._ranker.rank(queries, k)

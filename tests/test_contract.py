@@ -1,0 +1,158 @@
+"""What every model must do. A new file in models/ is picked up by itself."""
+
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import histories_of, queries_of, read_json, scores_of
+
+import nextitem
+from nextitem.core.split import TEST, VALID, Split
+from nextitem.core.storage import read_arrays
+from nextitem.core.vectors import read_vectors
+from nextitem.embeddings.embed import Item2VecSettings, embed
+from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
+from nextitem.models import model_class, model_names
+from nextitem.models.parts.base import Inputs, Profile, Range
+from nextitem.models.parts.neural import NeuralModel
+from nextitem.models.parts.saved import Trained
+from nextitem.training.fitting import fit_model
+from nextitem.training.loop import Trainer
+from nextitem.training.settings import Run
+from nextitem.training.train import train
+
+QUICK = {"epochs": 3, "device": "cpu"}
+NEURAL = [name for name in model_names() if issubclass(model_class(name), NeuralModel)]
+
+
+@dataclass
+class Subject:
+    name: str
+    folder: Path
+    trained: Trained
+    metrics: dict
+
+
+@pytest.fixture(scope="module")
+def split(shop):
+    embed(shop / "split", Item2VecSettings(dim=32), shop / "vectors")
+    return Split.load(shop / "split")
+
+
+@pytest.fixture(scope="module")
+def inputs(shop, split):
+    view = split.view("train")
+    return Inputs(view, read_vectors(shop / "vectors", view))
+
+
+def train_into(folder, name, shop, split_folder=None, **settings):
+    train(
+        Run(name, {}, QUICK | settings),
+        split_folder or shop / "split",
+        shop / "vectors",
+        folder,
+        folder.with_suffix(".csv"),
+    )
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.fixture(scope="module", params=model_names())
+def subject(request, shop, split, tmp_path_factory):
+    work = tmp_path_factory.mktemp("contract")
+    train_into(work / "model", request.param, shop)
+    metrics = evaluate(shop / "split", work / "model", EvaluateSettings(), work / "metrics.json", work / "ranks")
+    return Subject(request.param, work / "model", Trained.load(work / "model"), metrics)
+
+
+@pytest.fixture
+def cases(split, subject):
+    return split.cases(TEST, len(subject.trained.item_ids))
+
+
+def test_learns_the_planted_signal(subject, cases):
+    popularity = subject.trained.popularity
+    by_popularity = np.isin(cases.targets.values, np.argsort(-popularity)[:20]).mean()
+    if subject.name == "pop":
+        assert subject.metrics["recall@20"] > 1.5 * 20 / len(popularity)
+    else:
+        assert subject.metrics["recall@20"] > 1.2 * by_popularity
+
+
+@pytest.mark.parametrize("name", NEURAL)
+def test_every_parameter_is_trained(name, inputs):
+    config, settings = Run(name, {}, QUICK | {"weight_decay": 0}).resolve(Profile.of(inputs.view))
+    trainer = Trainer(model_class(name), config, inputs, settings)
+    before = {key: weight.detach().clone() for key, weight in trainer.model.named_parameters()}
+    list(trainer.epochs(1))
+    assert [key for key, weight in trainer.model.named_parameters() if torch.equal(weight, before[key])] == []
+
+
+def test_scores_ignore_later_items(subject, cases):
+    cut_off = queries_of(histories_of(cases))
+    cut_off = replace(cut_off, log=replace(cut_off.log, users=cases.users))
+    model = subject.trained.model
+    np.testing.assert_allclose(scores_of(model, cases), scores_of(model, cut_off), rtol=1e-4, atol=1e-4)
+
+
+def test_scores_ignore_batch_neighbours(subject, cases):
+    model, together = subject.trained.model, scores_of(subject.trained.model, cases)
+    for row in range(0, len(cases), 37):
+        np.testing.assert_allclose(
+            scores_of(model, cases.take(np.array([row])))[0], together[row], rtol=1e-4, atol=1e-4
+        )
+
+
+def test_a_very_long_history_gives_finite_scores(subject):
+    history = np.random.default_rng(0).integers(100, size=5000).tolist()
+    assert np.isfinite(scores_of(subject.trained.model, queries_of([history, [3]]))).all()
+
+
+@pytest.mark.parametrize("name", model_names())
+def test_saving_and_loading_keep_the_scores(name, split, inputs, tmp_path):
+    view = inputs.view
+    config, settings = Run(name, {}, QUICK).resolve(Profile.of(view))
+    model = fit_model(model_class(name), config, inputs, settings, epochs=1).model
+    Trained(name, model, view.item_ids, view.popularity, split.rules, {}).save(tmp_path)
+    cases = split.cases(VALID, view.items)
+    np.testing.assert_array_equal(scores_of(Trained.load(tmp_path).model, cases), scores_of(model, cases))
+
+
+def test_one_seed_gives_the_same_bytes_whatever_the_test_events(subject, shop, split, tmp_path):
+    items = split.log.items.copy()
+    items[split.part == TEST] = np.random.default_rng(0).permutation(items[split.part == TEST])
+    replace(split, log=replace(split.log, items=items)).save(tmp_path / "split")
+    again = train_into(tmp_path / "model", subject.name, shop, tmp_path / "split")
+    assert again == {path.name: path.read_bytes() for path in subject.folder.iterdir()}
+
+
+def test_recommend_reproduces_the_metrics(subject, split, cases, tmp_path):
+    shutil.copytree(subject.folder, tmp_path / "elsewhere")
+    sessions = [[split.item_ids[item] for item in history] for history in histories_of(cases)]
+    lists = nextitem.load(tmp_path / "elsewhere").recommend_many(sessions, k=20)
+    targets = [split.item_ids[item] for item in cases.targets.values]
+    found = [[entry.item for entry in entries] for entries in lists]
+    reciprocal = [
+        1 / (row.index(target) + 1) if target in row else 0 for row, target in zip(found, targets, strict=True)
+    ]
+    assert np.mean(np.array(reciprocal) > 0) == pytest.approx(subject.metrics["recall@20"], abs=1e-6)
+    assert np.mean(reciprocal) == pytest.approx(subject.metrics["mrr@20"], abs=1e-5)
+
+
+def test_validation_ranks_and_candidates_are_kept(subject, split, inputs):
+    kept, cases = read_arrays(subject.folder / "validation.safetensors"), split.cases(VALID, inputs.view.items)
+    listed = (kept["items"][:, :20] == cases.targets.values[:, None]).any(axis=1)
+    np.testing.assert_array_equal(listed, (kept["ranks"] >= 1) & (kept["ranks"] <= 20))
+    recorded = read_json(subject.folder / "model.json")["training"]["validation"]["recall@20"]
+    assert listed.mean() == pytest.approx(recorded, abs=1e-6)
+
+
+@pytest.mark.parametrize("name", model_names())
+def test_the_search_space_holds_valid_settings(name):
+    kind = model_class(name)
+    assert kind.citation
+    for key, values in kind.search_space.items():
+        for value in values[:2] if isinstance(values, Range) else values:
+            assert getattr(kind.config_class().parse("model", {key: value}), key) == value

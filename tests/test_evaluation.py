@@ -1,0 +1,92 @@
+from math import log2
+
+import ir_measures
+import numpy as np
+import pytest
+from helpers import queries_of
+from hypothesis import given
+from hypothesis import strategies as st
+from ir_measures import RR, R, nDCG
+
+from nextitem.core.errors import InputError
+from nextitem.core.split import TEST, Split
+from nextitem.evaluation.metrics import measure
+from nextitem.evaluation.ranking import MISS, Ranker
+
+
+def ranker(scores, exclude_seen=False, popularity=None):
+    """Query q gets the row q of `scores`."""
+    scores = np.array(scores, np.float32)
+
+    def score(queries, out):
+        out[:] = scores[queries.sequences].T
+
+    return Ranker(score, np.ones(scores.shape[1]) if popularity is None else np.array(popularity), exclude_seen)
+
+
+def test_metrics_worked_by_hand():
+    queries = queries_of([[0]] * 4, targets=[[0], [2], [4], [7]])  # ranks 1, 3 and 5, and an unseen item
+    ranking = ranker([[5, 4, 3, 2, 1]] * 4).rank(queries, 5)
+    assert ranking.ranks.tolist() == [1, 3, 5, MISS]
+    assert measure(ranking, queries.targets, [3], 5) == pytest.approx(
+        {"recall@3": 2 / 4, "mrr@3": (1 + 1 / 3) / 4, "ndcg@3": (1 + 1 / log2(4)) / 4, "coverage@3": 3 / 5}
+    )
+
+
+@pytest.mark.parametrize("most_targets", [1, 30])
+def test_metrics_agree_with_ir_measures(most_targets):
+    random = np.random.default_rng(0)
+    scores = np.array([random.permutation(60) for _ in range(300)])
+    targets = [random.choice(60, random.integers(most_targets) + 1, replace=False).tolist() for _ in scores]
+    queries = queries_of([[0]] * len(scores), targets)
+    ours = measure(ranker(scores).rank(queries, 20), queries.targets, [5, 20], 60)
+
+    truth = {str(query): {str(item): 1 for item in row} for query, row in enumerate(targets)}
+    lists = {str(query): {str(item): float(s) for item, s in enumerate(row)} for query, row in enumerate(scores)}
+    for k in 5, 20:
+        theirs = ir_measures.calc_aggregate([R @ k, RR @ k, nDCG @ k], truth, lists)
+        for name, metric in ("recall", R), ("mrr", RR), ("ndcg", nDCG):
+            assert ours[f"{name}@{k}"] == pytest.approx(theirs[metric @ k])
+
+
+def test_a_constant_scorer_does_no_better_than_chance(shop):
+    split = Split.load(shop / "split")
+    view = split.view("refit")
+    cases = split.cases(TEST, view.items)
+    ranking = Ranker(lambda _, out: out.fill(1), view.popularity, False).rank(cases, 20)
+    assert measure(ranking, cases.targets, [20], view.items)["recall@20"] < 1.3 * 20 / view.items
+
+
+@given(st.integers(0, 10**6), st.integers(1, 300), st.integers(1, 40), st.integers(1, 50), st.booleans())
+def test_ranks_and_lists_equal_a_stable_sort(seed, count, items, k, exclude_seen):
+    random = np.random.default_rng(seed)
+    scores = random.integers(4, size=(count, items))  # ties everywhere
+    histories = [random.integers(items, size=random.integers(1, 5)).tolist() for _ in scores]
+    targets = [random.integers(items + 2, size=random.integers(1, 3)).tolist() for _ in scores]
+    ranking = ranker(scores, exclude_seen).rank(queries_of(histories, targets), k)
+
+    ranks = []
+    for query, row in enumerate(scores):
+        order = [item for item in np.argsort(-row, kind="stable") if not (exclude_seen and item in histories[query])]
+        assert [item for item in ranking.items[query] if item >= 0] == order[:k]
+        ranks += [order.index(target) + 1 if target in order else MISS for target in targets[query]]
+    assert ranking.ranks.tolist() == ranks
+
+
+def test_candidates_and_exclusions():
+    queries = queries_of([[0], [0]], [[3], [1]], candidates=[[1, 3, 4, 9], [0, 1, 2]], excluded=[[], [0]])
+    ranking = ranker([[5, 4, 3, 2, 1]] * 2).rank(queries, 3)
+    assert ranking.items.tolist() == [[1, 3, 4], [1, 2, -1]]
+    assert ranking.ranks.tolist() == [2, 1]
+
+
+def test_an_empty_history_falls_back_on_popularity():
+    ranking = ranker([[3, 2, 1]] * 2, popularity=[1, 5, 9]).rank(queries_of([[], [0]], [[2], [2]]), 3)
+    assert ranking.items.tolist() == [[2, 1, 0], [0, 1, 2]]
+    assert (ranking.fallback.tolist(), ranking.ranks.tolist()) == ([True, False], [1, 3])
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_score_that_is_no_number_is_an_error(bad):
+    with pytest.raises(InputError, match="NaN"):
+        ranker([[3, 2, bad]]).rank(queries_of([[0]], [[0]]), 1)

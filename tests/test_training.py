@@ -1,0 +1,167 @@
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import cross_entropy, logsigmoid
+
+from nextitem.core.errors import InputError
+from nextitem.core.split import VALID, Split
+from nextitem.evaluation.metrics import measure
+from nextitem.evaluation.ranking import Ranker
+from nextitem.models import model_class
+from nextitem.models.parts.base import Inputs, Profile
+from nextitem.models.parts.layers import Dropout, Table
+from nextitem.models.parts.saved import Trained
+from nextitem.training.batches import Batches, Negatives
+from nextitem.training.fitting import fit_model
+from nextitem.training.hardware import choose_dtype
+from nextitem.training.losses import Contrast, ranking_loss
+from nextitem.training.optimizer import Optimizer
+from nextitem.training.settings import Run, TrainSettings
+from nextitem.training.train import train
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def split(shop):
+    return Split.load(shop / "split")
+
+
+def fit(split, judge=None, model="gru4rec", model_values=None, **values):
+    view = split.view("train")
+    config, settings = Run(model, {"dim": 32} | (model_values or {}), values).resolve(Profile.of(view))
+    return fit_model(model_class(model), config, Inputs(view), settings, settings.epochs, judge)
+
+
+def literal_loss(name, positive, negatives, log_chances):
+    if name == "softmax":
+        return -torch.cat([positive[None], negatives - log_chances]).log_softmax(0)[0]
+    if name == "bpr":
+        return -logsigmoid(positive - negatives).mean()
+    if name == "bce":
+        return -logsigmoid(positive) - logsigmoid(-negatives).mean()
+    weights = negatives.softmax(0)
+    return -(weights * (positive - negatives).sigmoid()).sum().log() + 0.3 * (weights * negatives**2).sum()
+
+
+@pytest.mark.parametrize("name", ["softmax", "bpr", "bpr-max", "bce"])
+def test_losses_and_gradients_match_their_formulas(name):
+    torch.manual_seed(0)
+    tensors = [torch.randn(rows, 6, requires_grad=True) for rows in (300, 300, 2500)]  # more than one block
+    log_chances, own = -torch.rand(2500), torch.randint(-2500, 2500, (300,)).clamp_min(-1)
+    settings = TrainSettings(loss=name, bpr_max_penalty=0.3)
+    fast = ranking_loss(Contrast(*tensors, log_chances, own), settings, torch.float32)
+
+    queries, positives, negatives = tensors
+    slow = 0
+    for query, positive, column in zip(queries, positives, own, strict=True):
+        others = torch.arange(2500) != column
+        slow = slow + literal_loss(name, query @ positive, negatives[others] @ query, log_chances[others]) / 300
+    torch.testing.assert_close(fast, slow)
+    for ours, theirs in zip(torch.autograd.grad(fast, tensors), torch.autograd.grad(slow, tensors), strict=True):
+        torch.testing.assert_close(ours, theirs, atol=1e-6, rtol=1e-3)
+
+
+def test_with_every_item_as_a_negative_the_softmax_is_the_full_one():
+    negatives = Negatives(np.arange(1, 41), TrainSettings(negatives="all"))
+    queries, table, targets = torch.randn(9, 5), torch.randn(40, 5), torch.randint(40, (9,))
+    drawn = negatives.draw(np.random.default_rng(0))
+    contrast = Contrast(queries, table[targets], table[drawn], torch.tensor(np.log(negatives.chances)).float(), targets)
+    loss = ranking_loss(contrast, TrainSettings(), torch.float32)
+    torch.testing.assert_close(loss, cross_entropy(queries @ table.T, targets))
+
+
+def test_negatives_are_distinct_and_come_as_often_as_their_chances_say():
+    popularity = np.array([10_000, 400, *range(1, 49)])
+    negatives, random = Negatives(popularity, TrainSettings(negatives=10)), np.random.default_rng(0)
+    draws = np.array([negatives.draw(random) for _ in range(5000)])
+    assert (np.diff(draws) > 0).all()
+    assert negatives.chances[0] == 1
+    assert negatives.chances[5] / negatives.chances[2] == pytest.approx(2)  # popularity 4 against 1
+    np.testing.assert_allclose(np.bincount(draws.ravel()) / 5000, negatives.chances, atol=0.025)
+
+
+@pytest.mark.parametrize("max_length", [1, 3, 100])
+def test_an_epoch_holds_every_case_once(split, max_length):
+    view = split.view("train")
+    batches = list(Batches(view, max_length, TrainSettings(batch_size=100), CPU).epoch(np.random.default_rng(0)))
+    assert Counter(end for batch in batches for end in batch.queries.ends) == Counter(view.cases.ends)
+    for batch in batches:
+        assert 1 <= batch.case_lengths.min() <= batch.lengths.max() <= max_length
+        assert (batch.case_lengths <= batch.queries.lengths).all()
+        np.testing.assert_array_equal(batch.events[batch.case_tokens], batch.queries.ends - 1)
+    # A single pass: only the windows that straddle two batches are read twice.
+    assert sum(len(batch.events) for batch in batches) < 1.1 * len(view.cases)
+
+
+def test_a_step_touches_only_the_rows_it_used():
+    table = Table(10, 4)
+    before = table.weight.detach().clone()
+    (table(torch.tensor([2, 7, 2])) * torch.tensor([1.0, 2, 3, 4])).sum().backward()
+    Optimizer(table, TrainSettings(item_learning_rate=0.1), steps=10).step()
+    expected = torch.zeros(10, 4)
+    expected[[2, 7]] = -0.1 * torch.tensor([1.0, 2, 3, 4]) / 7.5**0.5  # the gradient over its root mean square
+    torch.testing.assert_close(table.weight - before, expected)
+
+
+def test_dropout_keeps_the_mean():
+    dropped = Dropout(0.3)(torch.ones(500, 201))
+    assert (dropped == 0).float().mean() == pytest.approx(0.3, abs=0.01)
+    assert dropped.mean() == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [{"loss": "bpr"}, {"loss": "bpr-max"}, {"loss": "bce"}, {"negatives": 32}, {"precision": "bfloat16"}],
+    ids=str,
+)
+def test_each_way_of_training_learns(split, values):
+    view = split.view("train")
+    cases, model = split.cases(VALID, view.items), fit(split, epochs=6, **values).model
+    ranking = Ranker(model.score, view.popularity, False).rank(cases, 20)
+    assert measure(ranking, cases.targets, [20], view.items)["recall@20"] > 0.35  # popularity gives about 0.2
+
+
+def test_bfloat16_is_chosen_only_where_the_cpu_has_it(monkeypatch):
+    for has_it, dtype in (True, torch.bfloat16), (False, torch.float32):
+        monkeypatch.setattr(torch.cpu, "get_capabilities", {"avx512_bf16": has_it}.copy)
+        assert choose_dtype(TrainSettings(), CPU) == dtype
+
+
+def test_training_stops_early_and_returns_the_best_epoch(split):
+    figures, states = iter([0.1, 0.5, 0.2, 0.3, 0.9]), []
+
+    def judge(model):
+        states.append(model.state())
+        return {"ndcg@20": next(figures)}
+
+    result = fit(split, judge, epochs=10, patience=2)
+    assert (result.best_epoch, len(result.curve)) == (2, 4)
+    np.testing.assert_equal(result.model.state(), states[1])
+
+
+def test_a_diverging_loss_names_the_settings(split):
+    with pytest.raises(InputError, match=r"diverged.*train\.learning_rate"):
+        fit(split, model="glance", epochs=1, learning_rate=1e30)
+
+
+def test_the_refit_learns_from_validation_unless_switched_off(shop, split, tmp_path):
+    for refit, mask in (True, split.in_refit), (False, split.in_train):
+        train(Run("pop", {}, {"refit": refit}), shop / "split", None, tmp_path / "model", tmp_path / "curve.csv")
+        assert Trained.load(tmp_path / "model").model.counts.sum() == mask.sum()
+
+
+def test_a_missing_input_fails_before_training(shop, tmp_path):
+    with pytest.raises(InputError, match="needs item vectors"):
+        train(Run("sr-i2v", {}, {}), shop / "split", None, tmp_path / "model", tmp_path / "curve.csv")
+    assert not list(tmp_path.iterdir())
+
+
+def test_events_that_are_targets_only_never_reach_the_model(split):
+    is_input = split.log.actions == split.rules.actions.index("view")
+    cases = replace(split, is_input=is_input).view("train").cases
+    assert set(cases.log.actions) == {split.rules.actions.index("view")}
+    assert cases.lengths.min() == 1
