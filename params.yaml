@@ -48,7 +48,7 @@ models:
   gru4rec:
     dim: 100
   glance:
-    dim: 128
+    dim: 96
     heads: 4
 
 # The trainer's settings, for all runs. Epochs and batch size follow the size of the data unless you set them.

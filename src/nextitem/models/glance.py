@@ -3,12 +3,14 @@
 The query stays in the space of the items, so items near the session's score well from the first step of training.
 """
 
+from typing import Any
+
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from nextitem.core.settings import Rate
-from nextitem.models.parts.base import Range
+from nextitem.models.parts.base import Profile, Range
 from nextitem.models.parts.batch import Batch
 from nextitem.models.parts.grid import Grid
 from nextitem.models.parts.layers import Dropout, Table, unit
@@ -16,18 +18,22 @@ from nextitem.models.parts.neural import NeuralConfig, NeuralModel
 
 
 class Config(NeuralConfig):
-    dim: PositiveInt = 128
+    dim: PositiveInt = 96
     heads: PositiveInt = 4
     head_dim: PositiveInt = 8
-    hidden: PositiveInt = 128  # the width of the feed-forward residual
-    dropout: Rate = 0.2
-    scale: PositiveFloat = 13  # the logit is the cosine times this
+    hidden: PositiveInt = 64  # the width of the feed-forward residual
+    dropout: Rate = 0.15
+    scale: PositiveFloat = 15  # the logit is the cosine times this
 
 
 class Glance(NeuralModel):
     config: Config
     citation = "nextitem's own model"
-    search_space = {"dim": [64, 128, 256], "heads": [1, 2, 4], "dropout": Range(0, 0.5), "scale": Range(8, 20)}
+    search_space = {"dim": [64, 96, 128, 256], "heads": [1, 2, 4], "dropout": Range(0, 0.5), "scale": Range(8, 20)}
+
+    @classmethod
+    def defaults(cls, profile: Profile) -> dict[str, Any]:
+        return {"train": {"negatives": 1280, "learning_rate": 0.006, "item_learning_rate": 0.016}}
 
     def build(self) -> None:
         config = self.config

@@ -1,7 +1,7 @@
 """The `train` settings, and how a run's settings are put together."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -26,15 +26,9 @@ class TrainSettings(Settings):
     item_learning_rate: PositiveFloat = 0.02  # row-wise Adagrad, for tables
     weight_decay: NonNegativeFloat = 0.0
     warmup_steps: NonNegativeInt = 0
-    recency: float = Field(0.5, ge=0, le=1)  # 0 shuffles each epoch fully; 1 goes strictly from old to new
+    recency: float = Field(0.25, ge=0, le=1)  # 0 shuffles each epoch fully; 1 goes strictly from old to new
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-
-
-def _by_size(profile: Profile) -> dict[str, Any]:
-    """A small log needs smaller batches and more epochs to get enough steps."""
-    shortfall = max(1.0, 600_000 / profile.cases)
-    return {"epochs": min(30, round(5 * shortfall**0.5)), "batch_size": max(128, round(2048 / shortfall**0.5))}
 
 
 @dataclass(frozen=True)
@@ -53,5 +47,6 @@ class Run:
         """Fill in what the user left open, from the model's defaults for data like this."""
         kind = model_class(self.model)
         defaults = merge("model", kind.defaults(profile))
-        train = TrainSettings.parse("train", _by_size(profile), defaults.pop("train", None), self.train_values)
+        by_size = {"epochs": profile.epochs(5), "batch_size": round(2048 / profile.shortfall)}
+        train = TrainSettings.parse("train", by_size, defaults.pop("train", None), self.train_values)
         return kind.config_class().parse("model", defaults, self.model_values), train

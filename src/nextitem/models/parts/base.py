@@ -49,6 +49,14 @@ class Profile:
     def long_histories(self) -> bool:
         return self.history > 16
 
+    @property
+    def shortfall(self) -> float:
+        """A small log needs this many times the epochs, in batches this many times smaller, to get enough steps."""
+        return min(6.0, max(1.0, 600_000 / self.cases) ** 0.5)
+
+    def epochs(self, on_a_large_log: int) -> int:
+        return round(on_a_large_log * self.shortfall)
+
 
 @dataclass(frozen=True)
 class Inputs:

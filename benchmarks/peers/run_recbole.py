@@ -1,0 +1,50 @@
+"""RecBole's side. Runs in RecBole's environment, in a folder that holds dataset/."""
+
+import json
+import sys
+from itertools import islice
+from time import perf_counter
+
+from recbole.config import Config
+from recbole.data import create_dataset, data_preparation
+from recbole.data.utils import get_dataloader
+from recbole.utils import get_model, get_trainer
+
+COMMON = {"data_path": "dataset", "train_neg_sample_args": None, "use_gpu": False, "show_progress": False}
+
+
+def epoch(model_name: str, dim: str, length: str, timed: str) -> dict[str, float]:
+    settings = {
+        "USER_ID_FIELD": "session_id",
+        "load_col": None,
+        "benchmark_filename": ["train", "test"],
+        "alias_of_item_id": ["item_id_list"],
+        "MAX_ITEM_LIST_LENGTH": int(length),
+        "embedding_size": int(dim),
+        "hidden_size": int(dim),
+        "train_batch_size": 1024,
+        "loss_type": "CE",
+    }
+    config = Config(model_name, "prefixes", config_dict=COMMON | settings)
+    train, _ = create_dataset(config).build()
+    loader = get_dataloader(config, "train")(config, train, None, shuffle=True)
+    trainer = get_trainer(config["MODEL_TYPE"], model_name)(config, get_model(model_name)(config, train))
+    batches = iter(loader)
+    trainer._train_epoch(islice(batches, 2), 0)
+    started = perf_counter()
+    trainer._train_epoch(islice(batches, int(timed)), 0)
+    return {"seconds": (perf_counter() - started) / int(timed) * len(loader), "cases": len(train)}
+
+
+def load() -> dict[str, float]:
+    columns = {"load_col": {"inter": ["user_id", "item_id", "timestamp"]}, "MAX_ITEM_LIST_LENGTH": 20}
+    config = Config("GRU4Rec", "log", config_dict=COMMON | columns)
+    started = perf_counter()
+    data_preparation(config, create_dataset(config))
+    return {"seconds": perf_counter() - started}
+
+
+if __name__ == "__main__":
+    task, *arguments = sys.argv[1:]
+    del sys.argv[1:]  # RecBole would read them as its own settings
+    print(json.dumps({"epoch": epoch, "load": load}[task](*arguments)))
