@@ -126,6 +126,11 @@ def test_fit_replaces_its_own_files_and_no_others(model, shop, tmp_path):
     assert (tmp_path / "metrics.json").read_text() == "mine"
 
 
+def test_a_model_saved_inside_the_logs_folder_is_not_read_as_a_log(shop, tmp_path):
+    shutil.copy(shop / "raw" / "events.csv", tmp_path / "week-1.csv")
+    assert fit(tmp_path, "table", "pop", tmp_path / "model") == fit(tmp_path, "table", "pop", tmp_path / "model")
+
+
 def test_a_damaged_or_newer_model_is_refused(model, tmp_path):
     out = shutil.copytree(model, tmp_path / "out")
     (out / "weights.safetensors").write_bytes((model / "weights.safetensors").read_bytes()[:-1] + b"?")

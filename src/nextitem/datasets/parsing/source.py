@@ -80,5 +80,6 @@ def _walk(root: Path) -> Iterator[Path]:
         yield root
         return
     for path in sorted(root.iterdir()):
-        if not _hidden(path.name) and path.name != IMAGES and path.exists():
+        holds_a_model = (path / "weights.safetensors").exists()  # as after `fit . --out model`
+        if not (_hidden(path.name) or path.name == IMAGES or holds_a_model) and path.exists():
             yield from _walk(path)

@@ -16,7 +16,7 @@ from nextitem.datasets.parsing.sheet import FILE, ROW, Sheet
 from nextitem.datasets.parsing.source import Source, matches
 from nextitem.datasets.parsing.text import TextFile
 
-SUFFIXES = ("csv", "tsv", "tab", "txt", "jsonl", "ndjson", "json", "parquet", "pq")
+SUFFIXES = ("csv", "tsv", "tab", "txt", "jsonl", "ndjson", "parquet", "pq")
 _HEADER_WITHIN = 30  # lines
 
 
