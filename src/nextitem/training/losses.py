@@ -5,11 +5,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid, pad
+from torch.nn.functional import logsigmoid
 
 from nextitem.training.settings import TrainSettings
 
-_BLOCK_LOGITS, _BLOCK_ROWS = 2**19, 256
+_TILE_CASES, _TILE_NEGATIVES = 512, 1536
+_LARGEST_LOGIT = 60  # above the target's; keeps sums finite
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ def ranking_loss(contrast: Contrast, settings: TrainSettings, dtype: torch.dtype
 class _Softmax(torch.autograd.Function):
     """Cross-entropy of the target against the negatives, each counted as 1 / its chance.
 
-    The gradients are made in the forward pass, a block of cases at a time, while the logits are still in cache.
+    The gradients are made in the forward pass, a tile at a time, while the logits are still in cache. Two extra
+    columns let the matrix products add each negative's correction, subtract the target's logit and sum the rows.
     """
 
     @staticmethod
@@ -54,29 +56,40 @@ class _Softmax(torch.autograd.Function):
         own_columns: Tensor,
         dtype: torch.dtype,
     ) -> Tensor:
-        # Column 0 has a zero vector, and takes the target's logit.
-        table, bias = pad(negatives, (0, 0, 1, 0)).to(dtype), pad(-log_chances, (1, 0)).to(dtype)
-        target_logits = (queries * positives).sum(1, keepdim=True)
-        target_chances, d_queries = torch.empty_like(target_logits), torch.empty_like(queries)
-        d_table = torch.zeros_like(table, dtype=torch.float32)
-        rows = max(_BLOCK_ROWS, _BLOCK_LOGITS // len(negatives)) if queries.device.type == "cpu" else len(queries)
-        buffer = table.new_empty(min(rows, len(queries)), len(table))
-        columns = queries.to(dtype), own_columns[:, None] + 1, target_logits, target_chances, d_queries
-        for block, own, logit, chance, d_block in zip(*(column.split(rows) for column in columns), strict=True):
-            logits = torch.addmm(bias, block, table.T, out=buffer[: len(block)])
-            logits.scatter_(1, own, -torch.inf)[:, :1] = logit
-            chances = torch.softmax(logits, 1, out=logits)
-            chance.copy_(chances[:, :1])
-            d_block.copy_(chances @ table)
-            if dtype == torch.float32:
-                d_table.addmm_(chances.T, block)
-            else:
-                d_table.add_(chances.T @ block)
-        d_logit = target_chances - 1
-        ctx.save_for_backward(d_queries.addcmul_(positives, d_logit), queries * d_logit, d_table[1:])
-        return -target_chances.clamp_min(1e-30).log().mean()
+        d, on_cpu = queries.shape[1], queries.device.type == "cpu"
+        rows, tile = (_TILE_CASES, _TILE_NEGATIVES) if on_cpu else (len(queries), len(negatives))
+        logits = (queries * positives).sum(1, keepdim=True)
+        left = torch.cat([queries, torch.ones_like(logits), -logits], 1).to(dtype)
+        right = torch.cat([negatives, -log_chances[:, None], torch.ones_like(log_chances)[:, None]], 1).to(dtype)
+        own_weight = (logits + left[:, -1:]).exp()  # 1, but for rounding to `dtype`
+        sums, d_negatives = torch.zeros_like(left, dtype=queries.dtype), torch.zeros_like(negatives)
+        buffer = left.new_empty((len(right) + 1) * rows)
+        for first in range(0, len(left), rows):
+            cases = slice(first, first + rows)
+            block, width = left[cases], len(left[cases])
+            # Row 0 is spare: it takes the cases whose target is not among the negatives.
+            weights = buffer[: (len(right) + 1) * width].view(-1, width)[1:].split(tile)
+            own = (own_columns[cases] + 1) * width + torch.arange(width, device=left.device)
+            for part, weight in zip(right.split(tile), weights, strict=True):
+                torch.mm(part, block.T, out=weight).clamp_max_(_LARGEST_LOGIT).exp_()
+                buffer.index_fill_(0, own, 0)
+                _add_product(sums[cases], weight.T, part)
+            shares = (queries[cases] / (own_weight[cases] + sums[cases, -1:])).to(dtype)
+            for d_part, weight in zip(d_negatives.split(tile), weights, strict=True):
+                _add_product(d_part, weight, shares)
+        total = own_weight + sums[:, -1:]
+        d_logits = -sums[:, -1:] / total
+        ctx.save_for_backward((sums[:, :d] / total).addcmul_(positives, d_logits), queries * d_logits, d_negatives)
+        return (total / own_weight).log().mean()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         scale = gradient / len(ctx.saved_tensors[0])
         return *(saved * scale for saved in ctx.saved_tensors), None, None, None
+
+
+def _add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
+    if total.dtype == left.dtype:
+        total.addmm_(left, right)
+    else:
+        total.add_(left @ right)
