@@ -64,6 +64,19 @@ def test_blank_ids_never_form_one_session():
     assert (found, sessions.record["blank_ids"]) == ([["a", "d"], ["b"], ["c"]], 2)
 
 
+@pytest.mark.parametrize("other", ["007", "+7", "7.0", "-0", "8"])
+def test_ids_that_look_like_numbers_keep_their_spelling(other):
+    assert sessionize({"user": "uuu", "item": ["7", other, "0"]})[0] == [["7", other, "0"]]
+
+
+def test_a_shuffled_log_longer_than_one_sorting_run():
+    random = np.random.default_rng(0)
+    log = pl.DataFrame({"user": random.integers(50, size=200_000), "position": random.permutation(200_000)})
+    found, _ = sessionize(log.with_columns(item=pl.col("position").cast(pl.String)).to_dict())
+    expected = log.group_by("user", maintain_order=True).agg(pl.col("position").sort().cast(pl.String))
+    assert sorted(found) == sorted(expected["position"].to_list())
+
+
 def test_a_gap_in_rows():
     assert joined({"user": "uvuvvvu", "item": "abcdefg"}, row_gap=2) == "ac bdef g"
 

@@ -217,6 +217,17 @@ def test_items_triples_and_pictures_join_by_id(read, tmp_path):
     assert facts <= set(result.triples.rows())
 
 
+def test_other_spellings_of_attributes_and_actions(read):
+    events = "user,item,position,action\n1,a,1,View\n1,b,2,view\n"
+    clean = read(events, beside={"items.csv": "item,brand,year,price\na,A B,1995,12.5\nb,A B,2001,\n"})
+    typed = "item,brand,year,price\na,A\u00a0B,1995.0,\uff11\uff12.\uff15\nb,\uff21 B,2001.0,#DIV/0!\nTotal,,,12.5\n"
+    result = read(events, beside={"items.csv": typed})
+    assert_frame_equal(result.items, clean.items)
+    assert (result.events["action"].to_list(), result.facts["dropped"]) == (["view"] * 2, {"a row of totals": 1})
+    with pytest.raises(InputError, match=r"items\.csv, line 3: price 'about 3' is not a number"):
+        read(events, beside={"items.csv": "item,price\na,1\nb,about 3\nc,2\n"})
+
+
 def test_a_comma_that_could_be_either_mark_is_not_guessed(read):
     content = "user;item;position\n1;a;1,000\n1;b;2\n"
     with pytest.raises(InputError, match=r"line 2.*columns\.decimal"):

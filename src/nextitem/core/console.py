@@ -26,6 +26,7 @@ class _Formatter(logging.Formatter):
 @contextmanager
 def command() -> Iterator[None]:
     """Run a command or a stage: show notes and warnings, and turn a user's mistake into one line and exit code 1."""
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
     notes.addHandler(handler)

@@ -57,7 +57,7 @@ def read_events(source: Source, sheet: Sheet, roles: Mapping[str, str]) -> tuple
         # Beside a time, an unnamed `position` may as well be the item's place on a page.
         events["position"] = numbers(sheet, roles["position"], source.settings.decimal).fill_null(0)
     if "action" in roles:
-        events["action"] = as_text(sheet[roles["action"]])
+        events["action"] = as_text(sheet[roles["action"]]).str.normalize("NFKC").str.to_lowercase()
     if "rating" in roles:
         events["rating"] = numbers(sheet, roles["rating"], source.settings.decimal).cast(pl.Float32)
     if "split" in roles:

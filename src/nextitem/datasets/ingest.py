@@ -25,7 +25,7 @@ def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path) ->
         if tables.events.is_empty():
             raise InputError(f"{path} holds no events.")
         seen = tables.events["item"].unique(maintain_order=True)
-        items = merge_items([*tables.items, *_checked(read_items(source), seen), seen.to_frame()])
+        items = merge_items([*tables.items, *read_items(source, seen), seen.to_frame()])
         images = read_images(source, items["item"])
         items = merge_items([images, items]) if len(images) else items
         triples = [*tables.triples, *read_triples(source, items["item"])]
@@ -49,14 +49,6 @@ def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path) ->
         )
         facts.save(draft)
     _announce(facts)
-
-
-def _checked(pieces: list[pl.DataFrame], seen: pl.Series) -> list[pl.DataFrame]:
-    for piece in pieces:
-        if len(piece) and not piece["item"].is_in(seen.implode()).any():
-            message = "No id in the items file (%s) occurs in the events (%s). Were leading zeros lost?"
-            notes.warning(message, some(piece["item"].head(3)), some(seen.head(3)))
-    return pieces
 
 
 def _attribute_triples(items: pl.DataFrame) -> list[pl.LazyFrame]:

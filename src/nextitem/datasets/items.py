@@ -34,9 +34,9 @@ def attributes(**columns: pl.Expr) -> list[pl.Expr]:
 
 def describe_items(items: pl.Series, sheet: Sheet, columns: Sequence[str], settings: ColumnSettings) -> pl.DataFrame:
     """A piece of the items table from columns that the user named. Each is text, the taxonomy, or an attribute."""
-    frame = pl.DataFrame([as_text(sheet[name]) for name in columns])
+    frame = pl.DataFrame([as_text(sheet[name]).str.replace_all("\u00a0", " ", literal=True) for name in columns])
     texts = [name for name in columns if plain(name) in (*TEXTS, *map(plain, settings.text))]
-    frame = frame.with_columns(without_missing(frame[name]) for name in columns if name not in texts)
+    frame = frame.with_columns(_label(frame[name]) for name in columns if name not in texts)
     taxonomy = _taxonomy_column(frame.drop(texts), settings)
     described: dict[str, pl.Expr | pl.Series] = {}
     if texts:
@@ -59,6 +59,11 @@ def describe_items(items: pl.Series, sheet: Sheet, columns: Sequence[str], setti
     return frame.select(**described).with_columns(item=items) if described else items.to_frame("item")
 
 
+def _label(text: pl.Series) -> pl.Series:
+    """One spelling for each value: no full-width forms, and 1995 for 1995.0."""
+    return without_missing(text).str.normalize("NFKC").str.replace(r"^(-?\d+)\.0$", "$1")
+
+
 def _taxonomy_column(frame: pl.DataFrame, settings: ColumnSettings) -> str | None:
     if settings.taxonomy:
         return next((name for name in frame.columns if plain(name) == plain(settings.taxonomy)), None)
@@ -70,9 +75,9 @@ def _taxonomy_column(frame: pl.DataFrame, settings: ColumnSettings) -> str | Non
 def _is_amount(text: pl.Series) -> bool:
     """Prices, and numbers with fractions. Whole numbers are as likely to be codes."""
     values = text.drop_nulls()
-    if values.is_empty() or not are_numbers(values).all():
-        return False
-    return plain(text.name) in PRICES or bool(values.str.contains(r"\d[.,]\d*[1-9]").any())
+    if plain(text.name) in PRICES:  # a stray word among prices is then reported, with its line
+        return are_numbers(values).sum() * 2 > len(values)
+    return bool(are_numbers(values).all() and values.str.contains(r"\d[.,]\d*[1-9]").any())
 
 
 def _binned(amounts: pl.Series) -> pl.Series:

@@ -15,7 +15,7 @@ _PICTURES = {".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff"}
 _PICTURE_COLUMNS = ("image", "imageurl", "imagepath", "picture", "poster", "posterurl")
 
 
-def read_items(source: Source) -> list[pl.DataFrame]:
+def read_items(source: Source, seen: pl.Series) -> list[pl.DataFrame]:
     file = source.optional(*table_files("items"))
     if file is None:
         return []
@@ -26,6 +26,10 @@ def read_items(source: Source) -> list[pl.DataFrame]:
     column = assign(sheet.columns, roles, {}, where).get("item")
     if column is None:
         raise InputError(f"{where}: there is no item column among {some(sheet.columns, 30)}. Name the ids `item`.")
+    last = str(ids(sheet, column).last())
+    if plain(last) in ("total", "totals", "grandtotal", "sum") and last not in seen:
+        sheet = sheet.filter(ids(sheet, column).ne_missing(last))
+        source.drop("a row of totals", 1)
     sheet.required(column)
     nested = [
         name for name in sheet.columns if sheet[name].dtype in (pl.Struct, pl.List(pl.Struct), pl.Array, pl.Binary)
@@ -34,6 +38,9 @@ def read_items(source: Source) -> list[pl.DataFrame]:
     pictures = [name for name in sheet.columns if plain(name) in _PICTURE_COLUMNS]
     columns = [name for name in sheet.columns if name not in (column, *pictures[:1], *nested)]
     items = describe_items(ids(sheet, column), sheet, columns, source.settings)
+    if len(items) and not items["item"].is_in(seen.implode()).any():
+        message = "No id in %s (%s) occurs in the events (%s). Were leading zeros lost?"
+        notes.warning(message, file.name, some(items["item"].head(3)), some(seen.head(3)))
     return [items.with_columns(image=as_text(sheet[pictures[0]])) if pictures else items]
 
 

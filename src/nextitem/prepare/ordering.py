@@ -1,5 +1,7 @@
 """Put events in order within their sequences."""
 
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 
@@ -7,6 +9,7 @@ from nextitem.core.arrays import changes, stable_order
 
 _BY_ID = 0.95  # the share of tied neighbours that must follow the ids
 _ENOUGH_TIES = 10
+_RUN = 2**16
 
 
 def order_events(
@@ -19,11 +22,16 @@ def order_events(
     rows = rows[stable_order(owners[rows])]
     first = changes(owners[rows])
     sorted_keys = [key[rows] for key in keys]
-    if any(((key[1:] < key[:-1]) & ~first[1:]).any() for key in sorted_keys):
-        del sorted_keys
-        for key in [*reversed(keys), owners]:
-            rows = rows[stable_order(key[rows])]
-        sorted_keys = [key[rows] for key in keys]
+    # Sorting a run of whole sequences at a time stays in cache.
+    starts = np.flatnonzero(first)
+    for start, end in pairwise([*starts[changes(starts // _RUN)], len(rows)] if keys else []):
+        groups, run_keys = np.cumsum(first[start:end]), [key[start:end] for key in sorted_keys]
+        if any(((key[1:] < key[:-1]) & ~first[start + 1 : end]).any() for key in run_keys):
+            order = np.arange(end - start)
+            for key in [*reversed(run_keys), groups]:
+                order = order[stable_order(key[order])]
+            for column in rows[start:end], *run_keys:
+                column[:] = column[order]
     if not keys:
         return rows, 0, False
     first |= changes(*sorted_keys)

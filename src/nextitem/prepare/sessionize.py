@@ -1,6 +1,7 @@
 """The sessionize stage: group the events into sequences, and order them."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,7 +66,7 @@ class _Sequences:
 
 
 def make_sessions(events: pl.LazyFrame, settings: SessionizeSettings) -> Sessions:
-    """Columns are fetched one at a time, so that no two columns of ids are ever in memory together."""
+    """Columns are fetched as they are needed, so that the whole table is never in memory."""
     present = events.collect_schema().names()
 
     def column(name: str) -> pl.Series:
@@ -77,10 +78,12 @@ def make_sessions(events: pl.LazyFrame, settings: SessionizeSettings) -> Session
     for name, needs in NEEDS_COLUMN.items():
         if getattr(settings, name) and needs not in present:
             raise InputError(f"sessionize.{name} needs a {needs} column, and the events have none.")
-    items, item_ids = encode(column("item"))
-    users, user_ids = encode(column("user")) if "user" in present else (None, _NO_IDS)
+    with ThreadPoolExecutor(1) as beside:
+        coming = beside.submit(lambda: encode(column("item")))
+        users, user_ids = encode(column("user")) if "user" in present else (None, _NO_IDS)
+        owners, owner_ids, grouping = _owners(column, present, settings, users, user_ids)
+        items, item_ids = coming.result()
     actions, action_names = _actions(column("action")) if "action" in present else (None, [])
-    owners, owner_ids, grouping = _owners(column, present, settings, users, user_ids)
     times, positions = numeric("time"), numeric("position")
     keys = [] if times is None else [times]
     if positions is not None:

@@ -6,17 +6,20 @@ from datetime import UTC, date, datetime
 from fractions import Fraction
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from nextitem.core.settings import DURATION, Duration, Names, Settings, Values, merge, microseconds
+
+# Readers give actions in lower case.
+Actions = Annotated[Names, AfterValidator(lambda names: tuple(name.strip().lower() for name in names))]
 
 
 class SessionizeSettings(Settings):
     by: Literal["auto", "session", "user"] = "auto"
     gap: Duration | None = None  # this much idle time ends a session
     row_gap: PositiveInt | None = None  # so do this many rows of the file, for logs without a clock
-    input_actions: Names | None = None  # what a model may read
-    target_actions: Names | None = None  # what it must predict
+    input_actions: Actions | None = None  # what a model may read
+    target_actions: Actions | None = None  # what it must predict
     drop_duplicates: bool = False  # the same item and action at the same time
     collapse_repeats: bool = False  # the same item and action twice in a row
     window: Duration | None = None  # keep only the newest part of the log

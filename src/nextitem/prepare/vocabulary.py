@@ -7,8 +7,16 @@ import pyarrow.compute as pc
 
 def encode(ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
     """A code for each id, by first appearance and -1 for a blank, and the id of each code."""
-    encoded = pc.dictionary_encode(ids.cast(pl.String).to_arrow())
-    return encoded.indices.fill_null(-1).to_numpy(), pl.Series(ids.name, encoded.dictionary, dtype=pl.String)
+    ids = ids.cast(pl.String)
+    # Integers hash several times faster, and will do where each id is the plain spelling of one.
+    numbers = ids.cast(pl.UInt32, strict=False)
+    plain = numbers.null_count() == ids.null_count() and not (
+        ids.str.starts_with("+").any()
+        or ids.str.starts_with("-").any()
+        or (ids.str.starts_with("0") & (ids != "0")).any()
+    )
+    encoded = pc.dictionary_encode((numbers if plain else ids).to_arrow())
+    return encoded.indices.fill_null(-1).to_numpy(), pl.Series(ids.name, encoded.dictionary).cast(pl.String)
 
 
 def number_catalogue(ids: pl.Series, tiers: list[np.ndarray], catalogue: pl.Series) -> tuple[np.ndarray, list[str]]:

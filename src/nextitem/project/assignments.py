@@ -18,8 +18,9 @@ def parse_assignments(assignments: Iterable[str], blocks: Sequence[str]) -> dict
             raise InputError(f"--set {assignment}: write it as block.key=value, such as train.epochs=10.")
         if block not in given:
             raise unknown("block of settings", block, blocks)
+        as_typed = block == "columns" and not text.startswith("[")  # names, marks and patterns, such as 007 or |
         try:
-            given[block][key] = YAML(typ="safe").load(text) if text.strip() else text
-        except YAMLError:  # such as %d/%m/%Y or *.csv
-            given[block][key] = text
+            given[block][key] = text if as_typed or not text.strip() else YAML(typ="safe").load(text)
+        except YAMLError:
+            raise InputError(f"--set {assignment}: the value is not valid YAML.") from None
     return given

@@ -19,7 +19,7 @@ _QUOTED = r'"(?:[^"]|"")*"'
 
 def read(source: Source) -> Tables:
     def plays(sheet: Sheet) -> pl.DataFrame:
-        action = without_missing(sheet["source_system_tab"]).cast(pl.Categorical)
+        action = without_missing(sheet["source_system_tab"]).str.to_lowercase().cast(pl.Categorical)
         return pl.select(user=sheet.required("msno"), item=sheet.required("song_id"), action=action)
 
     layout = with_header(source.one("train.csv"), ["msno", "song_id", "source_system_tab"])

@@ -67,9 +67,7 @@ def _event_files(source: Source) -> list[TextFile]:
         tables = [file for file in tables if matches(file.name, table_files("*"))]
         files = [file for file in tables if matches(file.name, table_files("events*"))]
         files = files or [file for file in tables if not matches(file.name, ["*.txt"])]
-        if ignored := [
-            file.name for file in tables if file not in files and not matches(file.name, ["*.txt"])
-        ]:
+        if ignored := [file.name for file in tables if file not in files and not matches(file.name, ["*.txt"])]:
             notes.warning(
                 "Not read, because there is an events file: %s. columns.files can pick others.", some(ignored)
             )

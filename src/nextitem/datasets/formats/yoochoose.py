@@ -39,7 +39,8 @@ def read(source: Source) -> Tables:
 
 
 def _events(sheet: Sheet, action: str) -> pl.DataFrame:
-    columns = sheet.required("session"), sheet.required("item"), sheet.time("time", "%Y-%m-%dT%H:%M:%S%.3fZ")
+    sheet = sheet.with_columns(pl.col("time").str.strip_suffix("Z"))  # with the Z, polars takes its slow parser
+    columns = sheet.required("session"), sheet.required("item"), sheet.time("time", "%Y-%m-%dT%H:%M:%S%.3f")
     return pl.DataFrame(columns).with_columns(action=pl.lit(action, _ACTIONS))
 
 

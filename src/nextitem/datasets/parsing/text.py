@@ -36,8 +36,8 @@ class TextFile:
                     yield line
         except UnicodeError:
             raise InputError(
-                f"{self.name}, line {number + 1}: this is not {self.encoding} text. Save the file as UTF-8, "
-                "or name its encoding in columns.encoding (such as cp1252, utf-16 or gb18030)."
+                f"{self.name}, line {number + 1}: this is not {self.encoding} text (invalid or NUL bytes). "
+                "Save the file as UTF-8, or name its encoding in columns.encoding (such as cp1252, utf-16 or gb18030)."
             ) from None
         except OSError as error:
             raise InputError(f"{self.name} cannot be read past line {number}: {error}") from None

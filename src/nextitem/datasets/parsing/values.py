@@ -5,6 +5,7 @@ import polars as pl
 from nextitem.datasets.parsing.sheet import Sheet
 
 MISSING = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "\\N", "<NA>"]
+MISSING += ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]  # a spreadsheet's failed formulas
 
 _DECORATION = r"[\s\p{Sc}'\u2019]"
 _NUMBER = {
@@ -41,7 +42,12 @@ def ids(sheet: Sheet, column: str) -> pl.Series:
 
 
 def bare_numbers(text: pl.Series) -> pl.Series:
-    return without_missing(text).str.replace_all(_DECORATION, "").str.replace("\u2212", "-", literal=True)
+    return (
+        without_missing(text)
+        .str.normalize("NFKC")
+        .str.replace_all(_DECORATION, "")
+        .str.replace("\u2212", "-", literal=True)
+    )
 
 
 def are_numbers(text: pl.Series) -> pl.Series:
