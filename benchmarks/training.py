@@ -3,10 +3,10 @@
 import json
 from pathlib import Path
 
-from benchmarks.measure import fit, header, ours, peer, row
+from benchmarks.measure import header, ours, peer, row
 
 DIM, LENGTH, TIMED_BATCHES = 100, 20, 30
-RECBOLE_NAMES = {"gru4rec": "GRU4Rec"}
+RECBOLE_NAMES = {"gru4rec": "GRU4Rec", "narm": "NARM", "stamp": "STAMP", "sr-gnn": "SRGNN", "sasrec": "SASRec"}
 
 
 def compare(sessions: Path | None, models: list[str], work: Path) -> None:
@@ -23,8 +23,6 @@ def compare(sessions: Path | None, models: list[str], work: Path) -> None:
             result = ours("epoch", work / "ours", model, sizes, json.dumps(settings)).result
             assert result["cases"] == theirs["cases"], "both sides must train on the same cases"
             _ratio(f"`{model}` {name}", result["seconds"], theirs["seconds"])
-        if model == "gru4rec":
-            _ratio(f"`{model}` whole `fit`", fit(sessions, "sessions", model, work / "fit").seconds, theirs["seconds"])
 
 
 def _ratio(name: str, our_seconds: float, their_seconds: float) -> None:

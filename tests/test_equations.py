@@ -1,11 +1,14 @@
 """Each fast model against a slow, literal version of its equations, one prefix at a time."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
 from helpers import histories_of, queries_of, scores_of
 from torch.nn.functional import normalize
 
+from nextitem.core.errors import InputError
 from nextitem.core.split import Split
 from nextitem.models import model_class
 from nextitem.models.parts.base import Inputs, Sizes
@@ -25,7 +28,7 @@ def gru(layer, inputs):
 
 def gru4rec(model, history):
     table = normalize(model.items.weight)
-    return model.config.scale * table @ normalize(gru(model.gru, table[history])[-1], dim=0)
+    return cosine(model, gru(model.gru, table[history])[-1])
 
 
 def glance(model, history):
@@ -36,10 +39,67 @@ def glance(model, history):
         query = to_query[head] @ x[-1]
         logits = [query @ (to_key[head] @ x[j]) + model.distance_bias[head, len(x) - 1 - j] for j in range(len(x))]
         mixed = mixed + torch.stack(logits).softmax(0) @ x / heads
-    return model.config.scale * table @ normalize(mixed + model.residual(mixed), dim=0)
+    return cosine(model, mixed + model.residual(mixed))
 
 
-NEURAL = {"gru4rec": gru4rec, "glance": glance}
+def cosine(model, intent):
+    return model.config.scale * normalize(model.items.weight) @ normalize(intent, dim=0)
+
+
+def narm(model, history):
+    h = gru(model.gru, normalize(model.items.weight)[history])
+    purpose = sum(model.to_weight((model.from_last(h[-1]) + model.from_each(h_j)).sigmoid()) * h_j for h_j in h)
+    return cosine(model, model.bilinear(torch.cat([h[-1], purpose])))
+
+
+def stamp(model, history):
+    x = normalize(model.items.weight)[history]
+    context = model.from_last_and_mean(torch.cat([x[-1], x.mean(0)]))
+    attended = sum(model.to_weight((model.from_each(x_i) + context).sigmoid()) * x_i for x_i in x)
+    return cosine(model, model.general(attended).tanh() * model.current(x[-1]).tanh())
+
+
+def sr_gnn(model, history):
+    nodes, step = sorted(set(history)), model.step
+    x, edges = normalize(model.items.weight)[nodes], torch.zeros(len(nodes), len(nodes), dtype=torch.double)
+    for source, target in pairwise(history):
+        edges[nodes.index(source), nodes.index(target)] += 1
+    a_out, a_in = (matrix / matrix.sum(1, keepdim=True).clamp_min(1) for matrix in (edges, edges.T))
+    v = step.cell(torch.cat([a_in @ step.incoming(x), a_out @ step.outgoing(x)], 1) + step.bias, x)
+    v = v[[nodes.index(item) for item in history]]
+    overall = sum(model.to_weight((model.from_last(v[-1]) + model.from_each(v_i)).sigmoid()) * v_i for v_i in v)
+    return cosine(model, model.hybrid(torch.cat([v[-1], overall])))
+
+
+def sasrec(model, history):
+    x = model.items.weight[history] * model.config.dim**0.5 + model.positions[: len(history)]
+    for block in model.blocks:
+        q, k, v = (part.chunk(2, dim=1) for part in block.query_key_value(x).chunk(3, dim=1))
+        rows = []
+        for i in range(len(x)):
+            heads = []
+            for head, slope in enumerate([1 / 2, 1 / 32]):
+                logits = [q[head][i] @ k[head][j] / q[head].shape[1] ** 0.5 - slope * (i - j) for j in range(i + 1)]
+                heads.append(torch.stack(logits).softmax(0) @ v[head][: i + 1])
+            rows.append(torch.cat(heads))
+        x = x + block.merge(torch.stack(rows))
+        x = x + block.feed_forward(x)
+    return model.items.weight @ model.norm(x[-1])
+
+
+NEURAL = {
+    "gru4rec": gru4rec,
+    "glance": glance,
+    "narm": narm,
+    "stamp": stamp,
+    "sr-gnn": sr_gnn,
+    "sasrec": sasrec,
+    "bpr-mf": lambda model, history: model.items.weight @ model.items.weight[history].mean(0),
+    "seq-mf": lambda model, history: (
+        model.items.weight @ (model.items.weight[history].mean(0) + model.as_recent.weight[history[-2:]].mean(0))
+    ),
+    "fpmc": lambda model, history: model.as_next.weight @ model.as_last.weight[history[-1]],
+}
 
 
 @pytest.fixture(scope="module")
@@ -80,3 +140,75 @@ def test_sr_i2v(view):
     intent = weights @ vectors[history] / weights.sum()
     cosines = vectors @ intent / np.linalg.norm(vectors, axis=1) / np.linalg.norm(intent)
     np.testing.assert_allclose(scores_of(model, queries_of([history]))[0], cosines, atol=1e-6)
+
+
+HISTORIES = [[4], [4, 9, 4, 2], [7, 7, 30, 1, 7]]
+
+
+def counted(name, view, **settings):
+    model = build(name, view, **settings)
+    model.learn(Inputs(view))
+    return scores_of(model, queries_of(HISTORIES))
+
+
+def sequences_of(view):
+    return [view.log.items[start:end].tolist() for start, end in pairwise(view.log.offsets) if end > start]
+
+
+def presence(view):
+    """[sequences, items]"""
+    return np.array([np.isin(np.arange(view.items), sequence) for sequence in sequences_of(view)], float)
+
+
+def test_s_pop(view):
+    for history, scores in zip(HISTORIES, counted("s-pop", view), strict=True):
+        expected = sorted(range(view.items), key=lambda item: (-history.count(item), -view.popularity[item]))
+        assert np.argsort(-scores, kind="stable").tolist() == expected
+
+
+def test_item_knn_and_decay_knn(view):
+    together = presence(view).T @ presence(view)
+    similar = together / (np.sqrt(np.outer(together.diagonal(), together.diagonal())) + 3)
+    settings = {"shrinkage": 3, "neighbours": view.items}
+    np.testing.assert_allclose(counted("item-knn", view, **settings), similar[[4, 2, 7]], atol=1e-6)
+    decayed = [sum(0.5**age * similar[item] for age, item in enumerate(reversed(history))) for history in HISTORIES]
+    np.testing.assert_allclose(counted("decay-knn", view, decay=0.5, **settings), decayed, atol=1e-6)
+    nearest = np.sort(counted("item-knn", view, shrinkage=3, neighbours=5))[:, -6:]
+    np.testing.assert_allclose(nearest, np.sort(similar[[4, 2, 7]])[:, -6:] * [0, 1, 1, 1, 1, 1], atol=1e-6)
+
+
+def test_vstan(view):
+    sessions, config = sequences_of(view), build("vstan", view).config
+    idf = np.log1p(len(sessions) / presence(view).sum(0)) ** config.idf_power
+    for history, scores in zip(HISTORIES, counted("vstan", view, neighbours=20), strict=True):
+        age_of = {item: len(history) - 1 - place for place, item in enumerate(history)}
+        neighbours = []
+        for number, session in enumerate(sessions, 1):
+            if shared := set(session) & set(history):
+                overlap = sum(np.exp(-age_of[item] / config.query_scale) * idf[item] for item in shared)
+                newness = np.exp((number / len(sessions) - 1) / config.age_scale)
+                neighbours.append((overlap / len(set(session)) ** 0.5 * newness, min(shared, key=age_of.get), session))
+        expected = np.zeros(view.items)
+        for similarity, latest, session in sorted(neighbours)[-20:]:
+            anchor = len(session) - 1 - session[::-1].index(latest)
+            for item in set(session):
+                steps = [place - anchor for place, other in enumerate(session) if other == item]
+                step = min(steps, key=lambda step: (abs(step), step < 0))
+                nearness = np.exp(-abs(step) / (config.before_scale if step < 0 else config.after_scale))
+                vote = similarity * np.exp(-age_of[latest] / config.shared_scale) * nearness
+                expected[item] += vote * (abs(step) <= config.reach)
+        np.testing.assert_allclose(scores, expected, rtol=1e-4, atol=1e-9)
+
+
+def test_ease_is_a_ridge_regression_of_each_item_on_the_others(view):
+    seen, scores = presence(view), counted("ease", view, l2=10)
+    for item in 0, 4, 50:
+        others = seen * (np.arange(view.items) != item)
+        weights = np.linalg.solve(others.T @ others + 10 * np.eye(view.items), others.T @ seen[:, item])
+        np.testing.assert_allclose(scores[:, item], [weights[list(set(row))].sum() for row in HISTORIES], atol=1e-5)
+
+
+def test_ease_refuses_a_catalogue_that_cannot_fit(view):
+    kind = model_class("ease")
+    with pytest.raises(InputError, match=r"needs about 12,000\.0 GB for 1,000,000 items"):
+        kind(kind.config_class()(), Sizes(10**6, 0, 0)).learn(Inputs(view))

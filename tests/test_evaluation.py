@@ -57,7 +57,7 @@ def test_a_constant_scorer_does_no_better_than_chance(shop):
     assert measure(ranking, cases.targets, [20], view.items)["recall@20"] < 1.3 * 20 / view.items
 
 
-@given(st.integers(0, 10**6), st.integers(1, 300), st.integers(1, 40), st.integers(1, 50), st.booleans())
+@given(st.integers(0, 10**6), st.integers(1, 300), st.integers(1, 200), st.integers(1, 8) | st.just(50), st.booleans())
 def test_ranks_and_lists_equal_a_stable_sort(seed, count, items, k, exclude_seen):
     random = np.random.default_rng(seed)
     scores = random.integers(4, size=(count, items))  # ties everywhere

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from helpers import queries_of
 from torch.nn.functional import cross_entropy, logsigmoid
 
 from nextitem.core.errors import InputError
@@ -13,12 +14,14 @@ from nextitem.evaluation.ranking import Ranker
 from nextitem.models import model_class
 from nextitem.models.parts.base import Inputs, Profile
 from nextitem.models.parts.layers import Dropout, Table
+from nextitem.models.parts.repeats import RepeatConfig, add_repeat_bonus
 from nextitem.models.parts.saved import Trained
 from nextitem.training.batches import Batches, Negatives
 from nextitem.training.fitting import fit_model
 from nextitem.training.hardware import choose_dtype
 from nextitem.training.losses import Contrast, ranking_loss
 from nextitem.training.optimizer import Optimizer
+from nextitem.training.repeats import choose_repeat_bonus
 from nextitem.training.settings import Run, TrainSettings
 from nextitem.training.train import train
 
@@ -125,6 +128,30 @@ def test_each_way_of_training_learns(split, values):
     assert measure(ranking, cases.targets, [20], view.items)["recall@20"] > 0.35  # popularity gives about 0.2
 
 
+def test_gru4rec_gains_from_actions(split):
+    view = split.view("train")
+    cases, figures = split.cases(VALID, view.items), []
+    for actions in False, True:
+        model = fit(split, model_values={"actions": actions}, epochs=12).model
+        figures.append(
+            measure(Ranker(model.score, view.popularity, False).rank(cases, 5), cases.targets, [5], 1)["mrr@5"]
+        )
+    assert figures[1] > figures[0]
+
+
+@pytest.mark.parametrize("target", [1, 2, 3])
+def test_the_repeat_bonus_goes_where_validation_points(target):
+    def score(queries, out):
+        out[:, 0] = [0, 2, 2, 1.8, 0]
+
+    ranker, cases = Ranker(score, np.ones(5), False), queries_of([[1, 2]], [[target]])
+    last, earlier = choose_repeat_bonus(ranker, cases, "mrr@20")
+    scores = np.array([[0], [2], [2], [1.8], [0]], np.float32)
+    add_repeat_bonus(RepeatConfig(repeat_bonus=(last, earlier)), queries_of([[1, 1, 2]]), scores)
+    assert scores.argmax() == target
+    assert scores[1, 0] == 2 + earlier
+
+
 def test_bfloat16_is_chosen_only_where_the_cpu_has_it(monkeypatch):
     for has_it, dtype in (True, torch.bfloat16), (False, torch.float32):
         monkeypatch.setattr(torch.cpu, "get_capabilities", {"avx512_bf16": has_it}.copy)
@@ -150,13 +177,13 @@ def test_a_diverging_loss_names_the_settings(split):
 
 def test_the_refit_learns_from_validation_unless_switched_off(shop, split, tmp_path):
     for refit, mask in (True, split.in_refit), (False, split.in_train):
-        train(Run("pop", {}, {"refit": refit}), shop / "split", None, tmp_path / "model", tmp_path / "curve.csv")
+        train(Run("pop", {}, {"refit": refit}), shop / "split", None, tmp_path / "model", tmp_path / "curves")
         assert Trained.load(tmp_path / "model").model.counts.sum() == mask.sum()
 
 
 def test_a_missing_input_fails_before_training(shop, tmp_path):
     with pytest.raises(InputError, match="needs item vectors"):
-        train(Run("sr-i2v", {}, {}), shop / "split", None, tmp_path / "model", tmp_path / "curve.csv")
+        train(Run("sr-i2v", {}, {}), shop / "split", None, tmp_path / "model", tmp_path / "curves")
     assert not list(tmp_path.iterdir())
 
 

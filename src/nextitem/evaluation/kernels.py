@@ -23,7 +23,7 @@ def count_ahead(scores: np.ndarray, targets: np.ndarray, target_scores: np.ndarr
 
 @njit(cache=True, nogil=True)
 def keep_best(scores: np.ndarray, best_items: np.ndarray, best_scores: np.ndarray, bars: np.ndarray) -> bool:
-    """Fill the [queries, k] lists, which start at -inf as `bars` does. Returns False on meeting a NaN or +inf."""
+    """Fill the [queries, k] lists, which start at -inf, with scores above `bars`. False on meeting a NaN or +inf."""
     last = best_items.shape[1] - 1
     for item in range(len(scores)):
         # Few scores pass their bar, so a vectorised look at a stretch of them saves nearly all of the branches.
@@ -46,5 +46,5 @@ def keep_best(scores: np.ndarray, best_items: np.ndarray, best_scores: np.ndarra
                     best_items[query, place] = best_items[query, place - 1]
                     place -= 1
                 best_scores[query, place], best_items[query, place] = score, item
-                bar[column] = best_scores[query, last]
+                bar[column] = max(bar[column], best_scores[query, last])
     return True

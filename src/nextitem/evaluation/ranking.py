@@ -13,6 +13,7 @@ from nextitem.evaluation.kernels import count_ahead, exclude_history, keep_best
 Scorer = Callable[[Queries, np.ndarray], None]
 
 MISS = 0  # the rank of a target that cannot be recommended: unseen in training, or excluded
+KEPT_CANDIDATES = 64  # the length of the validation lists that a run keeps
 _BLOCK_QUERIES, _BLOCK_SCORES = 256, 2**26
 
 
@@ -48,7 +49,7 @@ class Ranker:
                 block = queries.take(rows)
                 scores = buffer[: items * len(rows)].reshape(items, len(rows))
                 scorer(block, scores)
-                self._restrict(block, scores)
+                restrict(block, scores, self.exclude_seen)
                 ranking.items[rows], ranking.scores[rows] = best(scores, shape[1])
                 if targets and block.targets:
                     ranking.ranks[targets.positions(rows)] = _ranks(scores, block.targets)
@@ -57,25 +58,37 @@ class Ranker:
     def _score_popularity(self, queries: Queries, out: np.ndarray) -> None:
         out[:] = self.popularity[:, None]
 
-    def _restrict(self, queries: Queries, scores: np.ndarray) -> None:
-        if queries.candidates:
-            cells = _cells(queries.candidates, len(scores))
-            kept = scores[cells]
-            scores[:] = -np.inf
-            scores[cells] = kept
-        if queries.excluded:
-            scores[_cells(queries.excluded, len(scores))] = -np.inf
-        if self.exclude_seen:
-            exclude_history(scores, queries.log.items, queries.starts, queries.ends)
+
+def restrict(queries: Queries, scores: np.ndarray, exclude_seen: bool) -> None:
+    """Set to -inf the scores of the items that may not be recommended."""
+    if queries.candidates:
+        cells = _cells(queries.candidates, len(scores))
+        kept = scores[cells]
+        scores[:] = -np.inf
+        scores[cells] = kept
+    if queries.excluded:
+        scores[_cells(queries.excluded, len(scores))] = -np.inf
+    if exclude_seen:
+        exclude_history(scores, queries.log.items, queries.starts, queries.ends)
 
 
 def best(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """The k best items of each query and their scores, each [queries, k]."""
     shape = scores.shape[1], k
     items, values = np.full(shape, -1, np.int32), np.full(shape, -np.inf, np.float32)
-    if not keep_best(scores, items, values, values[:, 0].copy()):
+    if not keep_best(scores, items, values, _first_bars(scores, k)):
         raise InputError("The model gave a NaN or infinite score. If it diverged, lower its learning rates.")
     return items, values
+
+
+def _first_bars(scores: np.ndarray, k: int) -> np.ndarray:
+    """For each query, a score that at least k items beat: just under the k-th greatest of many groups' maxima."""
+    groups, width = 4 * k, scores.shape[1]
+    depth = len(scores) // (3 * groups)
+    if depth < 2:
+        return np.full(width, -np.inf, np.float32)
+    maxima = scores[: depth * groups].reshape(depth, groups, width).max(axis=0)
+    return np.nextafter(np.sort(maxima.T)[:, -k], np.float32(-np.inf))
 
 
 def _cells(lists: Ragged, items: int) -> tuple[np.ndarray, np.ndarray]:

@@ -5,40 +5,38 @@ The query stays in the space of the items, so items near the session's score wel
 
 from typing import Any
 
+import numpy as np
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from nextitem.core.settings import Rate
-from nextitem.models.parts.base import Profile, Range
+from nextitem.core.queries import Queries
+from nextitem.models.parts.base import Profile
 from nextitem.models.parts.batch import Batch
+from nextitem.models.parts.cosine import CosineConfig, CosineModel
 from nextitem.models.parts.grid import Grid
-from nextitem.models.parts.layers import Dropout, Table, unit
-from nextitem.models.parts.neural import NeuralConfig, NeuralModel
+from nextitem.models.parts.repeats import RepeatConfig, add_repeat_bonus
 
 
-class Config(NeuralConfig):
+class Config(CosineConfig, RepeatConfig):
     dim: PositiveInt = 96
     heads: PositiveInt = 4
     head_dim: PositiveInt = 8
     hidden: PositiveInt = 64  # the width of the feed-forward residual
-    dropout: Rate = 0.15
-    scale: PositiveFloat = 15  # the logit is the cosine times this
 
 
-class Glance(NeuralModel):
+class Glance(CosineModel):
     config: Config
     citation = "nextitem's own model"
-    search_space = {"dim": [64, 96, 128, 256], "heads": [1, 2, 4], "dropout": Range(0, 0.5), "scale": Range(8, 20)}
+    search_space = CosineModel.search_space | {"heads": [1, 2, 4]}
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
-        return {"train": {"negatives": 1280, "learning_rate": 0.006, "item_learning_rate": 0.016}}
+        return {"train": {"learning_rate": 0.006, "item_learning_rate": 0.016}}
 
     def build(self) -> None:
         config = self.config
-        self.items = Table(self.sizes.items, config.dim)
-        self.dropout = Dropout(config.dropout)
+        super().build()
         self.query_key = nn.Linear(config.dim, 2 * config.heads * config.head_dim, bias=False)
         # Heads start out looking back by different distances.
         slopes = 2.0 ** -torch.arange(config.heads)
@@ -47,14 +45,15 @@ class Glance(NeuralModel):
             nn.Linear(config.dim, config.hidden), nn.ReLU(), nn.Linear(config.hidden, config.dim)
         )
 
-    def item_vectors(self, items: Tensor) -> Tensor:
-        return unit(self.items(items))
-
-    def encode(self, batch: Batch) -> Tensor:
+    def intent(self, history: Tensor, batch: Batch) -> Tensor:
         grid = Grid(batch)
-        history = grid.pack(self.dropout(self.item_vectors(batch.items)))  # [R, W, d]
+        history = grid.pack(history)  # [R, W, d]
         projected = self.query_key(history).unflatten(-1, (2, self.config.heads, -1))
         queries, keys = projected.permute(2, 0, 3, 1, 4)  # each [R, heads, W, head_dim]
         logits = queries @ keys.mT + self.distance_bias[:, grid.distance.clamp_min(0)] + grid.mask[:, None]
         mixed = batch.at_cases(grid.unpack(logits.softmax(-1).mean(1) @ history))
-        return unit(mixed + self.residual(mixed)) * self.config.scale
+        return mixed + self.residual(mixed)
+
+    def score(self, queries: Queries, out: np.ndarray) -> None:
+        super().score(queries, out)
+        add_repeat_bonus(self.config, queries, out)

@@ -1,40 +1,31 @@
-"""GRU4Rec: a GRU over the session, with one item table for input and output, scored by cosine."""
+"""GRU4Rec: a GRU over the session's items, and optionally their actions."""
 
-from typing import Any
+from torch import Tensor, nn
 
-from pydantic import PositiveFloat
-from torch import Tensor
-
-from nextitem.core.settings import Rate
-from nextitem.models.parts.base import Profile, Range
+from nextitem.core.errors import InputError
 from nextitem.models.parts.batch import Batch
-from nextitem.models.parts.layers import Dropout, Table, unit
-from nextitem.models.parts.neural import NeuralConfig, NeuralModel
+from nextitem.models.parts.cosine import CosineConfig, CosineModel
 from nextitem.models.parts.recurrent import GRU
 
 
-class Config(NeuralConfig):
-    dropout: Rate = 0.15
-    scale: PositiveFloat = 15  # the logit is the cosine times this
+class Config(CosineConfig):
+    actions: bool = False
 
 
-class GRU4Rec(NeuralModel):
+class GRU4Rec(CosineModel):
     config: Config
     citation = "Hidasi and Karatzoglou, Recurrent Neural Networks with Top-k Gains, CIKM 2018"
-    search_space = {"dim": [64, 100, 200], "dropout": Range(0, 0.5), "scale": Range(8, 20)}
-
-    @classmethod
-    def defaults(cls, profile: Profile) -> dict[str, Any]:
-        return {"train": {"epochs": profile.epochs(6), "learning_rate": 0.008}}
 
     def build(self) -> None:
-        self.items = Table(self.sizes.items, self.config.dim)
-        self.dropout = Dropout(self.config.dropout)
+        super().build()
         self.gru = GRU(self.config.dim, self.config.dim)
+        if self.config.actions:
+            if not self.sizes.actions:
+                raise InputError("model.actions is true, but the events have no actions.")
+            self.actions = nn.Embedding(self.sizes.actions + 1, self.config.dim, padding_idx=0)
+            nn.init.zeros_(self.actions.weight)
 
-    def item_vectors(self, items: Tensor) -> Tensor:
-        return unit(self.items(items))
-
-    def encode(self, batch: Batch) -> Tensor:
-        states = self.gru(self.dropout(self.item_vectors(batch.items)), batch)
-        return unit(batch.at_cases(states)) * self.config.scale
+    def intent(self, history: Tensor, batch: Batch) -> Tensor:
+        if self.config.actions:
+            history = history + self.actions(batch.actions)
+        return batch.at_cases(self.gru(history, batch))

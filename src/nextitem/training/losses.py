@@ -1,6 +1,7 @@
 """Ranking losses. Each case has its own target, and all cases of a batch share the negatives."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from torch.nn.functional import logsigmoid
 
 from nextitem.training.settings import TrainSettings
 
-_TILE_CASES, _TILE_NEGATIVES = 512, 1536
+_TILE_CASES, _TILE_NEGATIVES = 1024, 1024
 _LARGEST_LOGIT = 60  # above the target's; keeps sums finite
 
 
@@ -59,11 +60,11 @@ class _Softmax(torch.autograd.Function):
         d, on_cpu = queries.shape[1], queries.device.type == "cpu"
         rows, tile = (_TILE_CASES, _TILE_NEGATIVES) if on_cpu else (len(queries), len(negatives))
         logits = (queries * positives).sum(1, keepdim=True)
-        left = torch.cat([queries, torch.ones_like(logits), -logits], 1).to(dtype)
-        right = torch.cat([negatives, -log_chances[:, None], torch.ones_like(log_chances)[:, None]], 1).to(dtype)
-        own_weight = (logits + left[:, -1:]).exp()  # 1, but for rounding to `dtype`
-        sums, d_negatives = torch.zeros_like(left, dtype=queries.dtype), torch.zeros_like(negatives)
-        buffer = left.new_empty((len(right) + 1) * rows)
+        left = _side_by_side(queries, torch.ones_like(logits), -logits).to(dtype)
+        right = _side_by_side(negatives, -log_chances[:, None], torch.ones_like(log_chances)[:, None]).to(dtype)
+        own_weight = (logits + left[:, d + 1, None]).exp()  # 1, but for rounding to `dtype`
+        sums, d_negatives = queries.new_zeros(left.T.shape).T, torch.zeros_like(_side_by_side(negatives))
+        buffer = _scratch((len(right) + 1) * rows, dtype, left.device)
         for first in range(0, len(left), rows):
             cases = slice(first, first + rows)
             block, width = left[cases], len(left[cases])
@@ -73,19 +74,32 @@ class _Softmax(torch.autograd.Function):
             for part, weight in zip(right.split(tile), weights, strict=True):
                 torch.mm(part, block.T, out=weight).clamp_max_(_LARGEST_LOGIT).exp_()
                 buffer.index_fill_(0, own, 0)
-                _add_product(sums[cases], weight.T, part)
-            shares = (queries[cases] / (own_weight[cases] + sums[cases, -1:])).to(dtype)
+                _add_product(sums[cases].T, part.T, weight)
+            shares = _side_by_side(queries[cases] / (own_weight[cases] + sums[cases, d + 1, None])).to(dtype)
             for d_part, weight in zip(d_negatives.split(tile), weights, strict=True):
                 _add_product(d_part, weight, shares)
-        total = own_weight + sums[:, -1:]
-        d_logits = -sums[:, -1:] / total
-        ctx.save_for_backward((sums[:, :d] / total).addcmul_(positives, d_logits), queries * d_logits, d_negatives)
+        total = own_weight + sums[:, d + 1, None]
+        d_logits = -sums[:, d + 1, None] / total
+        d_queries = (positives * d_logits).addcdiv_(sums[:, :d], total)
+        ctx.save_for_backward(d_queries, queries * d_logits, d_negatives[:, :d])
         return (total / own_weight).log().mean()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         scale = gradient / len(ctx.saved_tensors[0])
         return *(saved * scale for saved in ctx.saved_tensors), None, None, None
+
+
+@lru_cache(maxsize=1)
+def _scratch(size: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Kept from step to step: touching fresh pages would cost as much as the product that fills them."""
+    return torch.empty(size, dtype=dtype, device=device)
+
+
+def _side_by_side(*columns: Tensor) -> Tensor:
+    """Padded with zeros to a multiple of 8 columns, which matrix kernels handle a fifth faster."""
+    padding = columns[0].new_zeros(len(columns[0]), -sum(part.shape[1] for part in columns) % 8)
+    return torch.cat([*columns, padding], 1)
 
 
 def _add_product(total: Tensor, left: Tensor, right: Tensor) -> None:

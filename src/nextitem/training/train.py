@@ -5,21 +5,22 @@ from pathlib import Path
 from nextitem.core.console import notes
 from nextitem.core.errors import InputError
 from nextitem.core.split import VALID, Split, View
-from nextitem.core.storage import staged_folder, write_arrays, write_text
 from nextitem.evaluation.metrics import measure
-from nextitem.evaluation.ranking import Ranker
+from nextitem.evaluation.ranking import KEPT_CANDIDATES, Ranker
 from nextitem.models import model_class
 from nextitem.models.parts.base import Inputs, Model, Profile
+from nextitem.models.parts.repeats import RepeatConfig
 from nextitem.models.parts.saved import Trained
 from nextitem.training.fitting import fit_model
+from nextitem.training.outputs import save_run
+from nextitem.training.repeats import choose_repeat_bonus
 from nextitem.training.settings import Run
 
-VALIDATION = "validation.safetensors"
-_CANDIDATES = 64  # kept for each validation case
 
-
-def train(run: Run, split_folder: Path, vectors_folder: Path | None, out: Path, curve_file: Path) -> None:
+def train(run: Run, split_folder: Path, vectors_folder: Path | None, out: Path, curves: Path) -> None:
     kind = model_class(run.model)
+    if "sources" in kind.requires:
+        raise InputError(f"{run.model} builds on other runs, so it belongs under `cascades`, not under `runs`.")
     if "vectors" in kind.requires and vectors_folder is None:
         raise InputError(
             f"{run.model} needs item vectors: give its run `uses: embed/<name>`, with a name from `embed`."
@@ -39,7 +40,11 @@ def train(run: Run, split_folder: Path, vectors_folder: Path | None, out: Path, 
         return {name: value for name, value in figures.items() if not name.startswith("coverage")}
 
     fit = fit_model(kind, config, _inputs(view, vectors_folder), settings, settings.epochs, judge)
-    ranking = ranker(fit.model).rank(cases, max(k, _CANDIDATES))
+    if isinstance(config, RepeatConfig) and config.repeat_bonus == "auto":
+        bonus = choose_repeat_bonus(ranker(fit.model), sample, settings.monitor)
+        config = fit.model.config = config.model_copy(update={"repeat_bonus": bonus})
+        notes.info("validation chose a bonus of %g for the last item and %g for earlier ones", *bonus)
+    ranking = ranker(fit.model).rank(cases, KEPT_CANDIDATES)
     assert cases.targets
     validation = {
         name: round(value, 6) for name, value in measure(ranking, cases.targets, sorted({k, 20}), view.items).items()
@@ -54,11 +59,8 @@ def train(run: Run, split_folder: Path, vectors_folder: Path | None, out: Path, 
         del fit
         fit = fit_model(kind, config, _inputs(view, vectors_folder), settings, epochs)
 
-    with staged_folder(out) as draft:
-        Trained(run.model, fit.model, view.item_ids, view.popularity, split.rules, record).save(draft)
-        write_arrays(draft / VALIDATION, vars(ranking))
-    rows = [",".join(curve[0]), *(",".join(f"{value:.6g}" for value in point.values()) for point in curve)]
-    write_text(curve_file, "\n".join(rows) + "\n")
+    trained = Trained(run.model, fit.model, view.item_ids, view.popularity, split.rules, record)
+    save_run(trained, vars(ranking), curve, out, curves)
 
 
 def _inputs(view: View, vectors_folder: Path | None) -> Inputs:

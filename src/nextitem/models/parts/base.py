@@ -72,7 +72,7 @@ class Model(ABC):
     config: Settings
     citation: ClassVar[str]
     search_space: ClassVar[dict[str, Range | list[Any]]] = {}
-    requires: ClassVar[frozenset[str]] = frozenset()  # fields of `Inputs` that it cannot do without
+    requires: ClassVar[frozenset[str]] = frozenset()  # `vectors`, or other runs as `sources`
     stored: ClassVar[tuple[str, ...]] = ()  # the array attributes that `learn` sets
 
     def __init__(self, config: Settings, sizes: Sizes) -> None:

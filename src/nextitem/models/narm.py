@@ -1,0 +1,28 @@
+"""NARM: a GRU's last state for the session as a whole, and attention over its states for the main purpose."""
+
+import torch
+from torch import Tensor, nn
+
+from nextitem.models.parts.batch import Batch
+from nextitem.models.parts.cosine import CosineModel
+from nextitem.models.parts.prefixes import Prefixes
+from nextitem.models.parts.recurrent import GRU
+
+
+class NARM(CosineModel):
+    citation = "Li et al., Neural Attentive Session-based Recommendation, CIKM 2017"
+
+    def build(self) -> None:
+        super().build()
+        d = self.config.dim
+        self.gru = GRU(d, d)
+        self.from_last, self.from_each = nn.Linear(d, d, bias=False), nn.Linear(d, d, bias=False)
+        self.to_weight = nn.Linear(d, 1, bias=False)
+        self.bilinear = nn.Linear(2 * d, d, bias=False)
+
+    def intent(self, history: Tensor, batch: Batch) -> Tensor:
+        pairs, states = Prefixes(batch), self.gru(history, batch)
+        last = batch.at_cases(states)
+        energy = pairs.of_cases(self.from_last(last)).add_(pairs.of_tokens(self.from_each(states)))
+        purpose = pairs.sum(self.to_weight(energy.sigmoid_()) * pairs.of_tokens(states))
+        return self.bilinear(torch.cat([last, purpose], 1))

@@ -1,0 +1,41 @@
+"""The base of the models that keep one table of unit-length items, and score by a scaled cosine."""
+
+from abc import abstractmethod
+from typing import Any
+
+from pydantic import PositiveFloat
+from torch import Tensor
+
+from nextitem.core.settings import Rate
+from nextitem.models.parts.base import Profile, Range
+from nextitem.models.parts.batch import Batch
+from nextitem.models.parts.layers import Dropout, Table, unit
+from nextitem.models.parts.neural import NeuralConfig, NeuralModel
+
+
+class CosineConfig(NeuralConfig):
+    dropout: Rate = 0.15  # on the history's item vectors
+    scale: PositiveFloat = 15  # the logit is the cosine times this
+
+
+class CosineModel(NeuralModel):
+    config: CosineConfig
+    search_space = {"dim": [64, 96, 128, 256], "dropout": Range(0, 0.5), "scale": Range(8, 20)}
+
+    @classmethod
+    def defaults(cls, profile: Profile) -> dict[str, Any]:
+        return {"train": {"epochs": profile.epochs(6), "learning_rate": 0.008}}
+
+    def build(self) -> None:
+        self.items = Table(self.sizes.items, self.config.dim)
+        self.dropout = Dropout(self.config.dropout)
+
+    @abstractmethod
+    def intent(self, history: Tensor, batch: Batch) -> Tensor:
+        """[T, d] -> [C, d]"""
+
+    def item_vectors(self, items: Tensor) -> Tensor:
+        return unit(self.items(items))
+
+    def encode(self, batch: Batch) -> Tensor:
+        return unit(self.intent(self.dropout(self.item_vectors(batch.items)), batch)) * self.config.scale

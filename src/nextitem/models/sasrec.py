@@ -1,0 +1,80 @@
+"""SASRec: a causal transformer over the history."""
+
+from typing import Any, Self
+
+import torch
+from pydantic import PositiveInt, model_validator
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+
+from nextitem.core.settings import Rate
+from nextitem.models.parts.base import Profile, Range
+from nextitem.models.parts.batch import Batch
+from nextitem.models.parts.grid import Grid
+from nextitem.models.parts.layers import Dropout, Table
+from nextitem.models.parts.neural import NeuralConfig, NeuralModel
+
+
+class Config(NeuralConfig):
+    dim: PositiveInt = 64
+    blocks: PositiveInt = 2
+    heads: PositiveInt = 2
+    widening: PositiveInt = 2  # of the feed-forward layers
+    dropout: Rate = 0.25
+    distance_bias: bool = True  # attention falls with distance, each head at its own rate; the paper has none
+
+    @model_validator(mode="after")
+    def _heads_share_dim(self) -> Self:
+        if self.dim % self.heads:
+            raise ValueError("dim must be a multiple of heads")
+        return self
+
+
+class Block(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        d, wide = config.dim, config.dim * config.widening
+        self.heads = config.heads
+        self.query_key_value = nn.Sequential(nn.LayerNorm(d), nn.Linear(d, 3 * d))
+        self.merge = nn.Linear(d, d)
+        self.feed_forward = nn.Sequential(nn.LayerNorm(d), nn.Linear(d, wide), nn.ReLU(), nn.Linear(wide, d))
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        queries, keys, values = self.query_key_value(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        x = x + self.merge(scaled_dot_product_attention(queries, keys, values, mask).transpose(1, 2).flatten(2))
+        return x + self.feed_forward(x)
+
+
+class SASRec(NeuralModel):
+    config: Config
+    citation = "Kang and McAuley, Self-Attentive Sequential Recommendation, ICDM 2018"
+    search_space = {"dim": [32, 64, 128], "blocks": [1, 2, 3], "heads": [1, 2, 4], "dropout": Range(0, 0.6)}
+
+    @classmethod
+    def defaults(cls, profile: Profile) -> dict[str, Any]:
+        train = {"learning_rate": 0.004, "item_learning_rate": 0.05, "weight_decay": 0.1, "warmup_steps": 50}
+        if profile.long_histories:
+            epochs = min(30, max(5, 25_000_000 // profile.cases))
+            return {"max_length": 64, "train": train | {"epochs": epochs, "negatives": 512, "patience": 10}}
+        return {"train": train | {"epochs": profile.epochs(6)}}
+
+    def build(self) -> None:
+        config = self.config
+        self.items = Table(self.sizes.items, config.dim, scale=0.3)
+        self.positions = nn.Parameter(torch.zeros(config.max_length, config.dim))
+        self.dropout = Dropout(config.dropout)
+        self.blocks = nn.ModuleList(Block(config) for _ in range(config.blocks))
+        self.norm = nn.LayerNorm(config.dim)
+
+    def item_vectors(self, items: Tensor) -> Tensor:
+        return self.items(items)
+
+    def encode(self, batch: Batch) -> Tensor:
+        grid, heads = Grid(batch), self.config.heads
+        positions = self.positions.index_select(0, batch.tensor(batch.steps))
+        x = grid.pack(self.dropout(self.items(batch.items) * self.config.dim**0.5 + positions))
+        slopes = 2 ** -torch.linspace(1, 5, heads, device=x.device, dtype=x.dtype) * self.config.distance_bias
+        mask = grid.mask[:, None] - slopes[:, None, None] * grid.distance  # [R, heads, W, W]
+        for block in self.blocks:
+            x = block(x, mask)
+        return self.norm(batch.at_cases(grid.unpack(x)))

@@ -1,0 +1,29 @@
+"""Sequential MF: BPR-MF, plus a factorised term from the most recent items to the candidate."""
+
+from pydantic import PositiveInt
+from torch import Tensor
+
+from nextitem.models.parts.batch import Batch
+from nextitem.models.parts.factorised import Factorised, recent_mean
+from nextitem.models.parts.layers import Table
+from nextitem.models.parts.neural import NeuralConfig
+
+
+class Config(NeuralConfig):
+    recent: PositiveInt = 2
+
+
+class SeqMF(Factorised):
+    config: Config
+    citation = "A baseline of the KG + PDNN paper"
+
+    def build(self) -> None:
+        self.items = Table(self.sizes.items, self.config.dim)
+        self.as_recent = Table(self.sizes.items, self.config.dim)
+
+    def item_vectors(self, items: Tensor) -> Tensor:
+        return self.items(items)
+
+    def encode(self, batch: Batch) -> Tensor:
+        taste = recent_mean(self.items(batch.items), batch, self.config.max_length)
+        return taste + recent_mean(self.as_recent(batch.items), batch, self.config.recent)
