@@ -90,7 +90,8 @@ stages:
         - src/nextitem/project/params.py
       outs: ["models/${key}"]
       plots:
-        - metrics/curves/${key}.csv: {cache: false, x: epoch, y: loss, title: "${key}: training loss"}
+        - metrics/curves/${key}/loss.csv: {cache: false, x: epoch, y: loss}
+        - metrics/curves/${key}/validation.csv: {cache: false, x: epoch, y: recall@20}
 
   evaluate:
     foreach: ${runs}
@@ -111,9 +112,48 @@ stages:
       metrics:
         - metrics/runs/${key}.json: {cache: false}
 
+  cascade:
+    foreach: ${cascades}
+    do:
+      cmd: python -m stages.cascade "${key}"
+      params: ["cascades.${key}", models.cascade, train]
+      deps:
+        - data/${item.dataset}/split
+        - data/${item.dataset}/tables/items.parquet
+        # The manifest has the checksums of a model. With one source, these name the same run without repeating a path.
+        - models/${item.sources[0]}
+        - models/${item.sources[-1]}/model.json
+        - models/${item.sources[-1]}/validation.safetensors
+        - stages/cascade.py
+        - src/nextitem/models
+        - src/nextitem/training
+        - src/nextitem/evaluation
+        - src/nextitem/core
+        - src/nextitem/project/params.py
+      outs:
+        - models/${key}
+        - metrics/curves/${key}: {cache: false}
+
+  evaluate-cascade:
+    foreach: ${cascades}
+    do:
+      cmd: python -m stages.evaluate "${key}"
+      params: [evaluate]
+      deps:
+        - data/${item.dataset}/split
+        - models/${key}
+        - stages/evaluate.py
+        - src/nextitem/models
+        - src/nextitem/evaluation
+        - src/nextitem/core
+        - src/nextitem/project/params.py
+      outs: ["data/${item.dataset}/ranks/${key}.safetensors"]
+      metrics:
+        - metrics/runs/${key}.json: {cache: false}
+
   report:
     cmd: python -m stages.report
-    params: [runs]
+    params: [runs, cascades]
     deps:
       - metrics/runs
       - metrics/datasets
@@ -123,8 +163,3 @@ stages:
       - src/nextitem/project/params.py
     outs:
       - metrics/leaderboard.md: {cache: false}
-
-plots:
-  - Validation recall@20:
-      x: epoch
-      y: {metrics/curves: recall@20}

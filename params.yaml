@@ -43,6 +43,19 @@ embed:
 # Each model's settings, for all of its runs. A block may also hold `train: {...}`.
 models:
   pop: {}
+  s-pop: {}
+  item-knn: {}
+  decay-knn: {}
+  vstan: {}
+  ease: {}
+  bpr-mf: {}
+  seq-mf: {}
+  fpmc: {}
+  narm: {}
+  stamp: {}
+  sr-gnn: {}
+  sasrec: {}
+  cascade: {}
   sr-i2v:
     alpha: 2.1  # each item weighs this many times the one before it
   gru4rec:
@@ -64,10 +77,17 @@ evaluate:
 # Further keys override the model's block, as in {..., dim: 64, train: {epochs: 10, loss: bpr-max}}.
 runs:
   ml-100k-pop: {dataset: ml-100k, model: pop, uses: split}
+  ml-100k-vstan: {dataset: ml-100k, model: vstan, uses: split}
   ml-100k-sr-i2v: {dataset: ml-100k, model: sr-i2v, uses: embed/ml-100k-i2v}
   ml-100k-gru4rec: {dataset: ml-100k, model: gru4rec, uses: split}
   ml-100k-glance: {dataset: ml-100k, model: glance, uses: split}
   demo-synthetic-pop: {dataset: demo, model: pop, uses: split}
+  demo-synthetic-vstan: {dataset: demo, model: vstan, uses: split}
   demo-synthetic-sr-i2v: {dataset: demo, model: sr-i2v, uses: embed/demo-i2v}
   demo-synthetic-gru4rec: {dataset: demo, model: gru4rec, uses: split}
   demo-synthetic-glance: {dataset: demo, model: glance, uses: split}
+
+# A cascade re-ranks the candidates of one or two of the runs above, which are not trained again for it.
+cascades:
+  ml-100k-cascade: {dataset: ml-100k, sources: [ml-100k-glance, ml-100k-vstan]}
+  demo-synthetic-cascade: {dataset: demo, sources: [demo-synthetic-glance, demo-synthetic-vstan]}

@@ -3,4 +3,4 @@ from nextitem.project.params import METRICS, Params
 from nextitem.report.leaderboard import write_leaderboard
 
 with command():
-    print(write_leaderboard(Params().blocks["runs"], METRICS))
+    print(write_leaderboard(Params().runs, METRICS))

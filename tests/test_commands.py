@@ -11,6 +11,7 @@ from helpers import read_json, run
 
 import nextitem
 from nextitem.core.errors import InputError
+from nextitem.project.assignments import parse_assignments
 from nextitem.project.fit import fit
 from nextitem.serving.files import recommend_file
 
@@ -103,6 +104,14 @@ def test_a_wrong_setting_is_named(shop, tmp_path, name, assignment, message):
     assert not list(tmp_path.iterdir())
 
 
+def test_settings_for_columns_stay_as_typed():
+    typed = ["columns.delimiter=|", "columns.item=007", "columns.time_format=%d/%m/%Y", "train.epochs=3"]
+    assert parse_assignments(typed, ["columns", "train"]) == {
+        "columns": {"delimiter": "|", "item": "007", "time_format": "%d/%m/%Y"},
+        "train": {"epochs": 3},
+    }
+
+
 def test_a_failing_fit_is_one_line_and_keeps_the_old_model(model, tmp_path):
     out = shutil.copytree(model, tmp_path / "out")
     (tmp_path / "bad.csv").write_text("session,item,time\n1,a\n")
@@ -133,7 +142,7 @@ def test_a_model_saved_inside_the_logs_folder_is_not_read_as_a_log(shop, tmp_pat
 
 def test_a_damaged_or_newer_model_is_refused(model, tmp_path):
     out = shutil.copytree(model, tmp_path / "out")
-    (out / "weights.safetensors").write_bytes((model / "weights.safetensors").read_bytes()[:-1] + b"?")
+    (out / "weights.safetensors").write_bytes((model / "weights.safetensors").read_bytes()[:-4] + b"????")
     with pytest.raises(InputError, match="damaged"):
         nextitem.load(out)
     (out / "model.json").write_text(json.dumps(read_json(model / "model.json") | {"format_version": 99}))

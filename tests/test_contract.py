@@ -19,10 +19,10 @@ from nextitem.models import model_class, model_names
 from nextitem.models.parts.base import Inputs, Profile, Range
 from nextitem.models.parts.neural import NeuralModel
 from nextitem.models.parts.saved import Trained
+from nextitem.project.fit import train_with_sources
 from nextitem.training.fitting import fit_model
 from nextitem.training.loop import Trainer
 from nextitem.training.settings import Run
-from nextitem.training.train import train
 
 QUICK = {"epochs": 3, "device": "cpu"}
 NEURAL = [name for name in model_names() if issubclass(model_class(name), NeuralModel)]
@@ -49,13 +49,9 @@ def inputs(shop, split):
 
 
 def train_into(folder, name, shop, split_folder=None, **settings):
-    train(
-        Run(name, {}, QUICK | settings),
-        split_folder or shop / "split",
-        shop / "vectors",
-        folder,
-        folder.with_suffix(".csv"),
-    )
+    run = Run(name, {"min_cases": 100} if name == "cascade" else {}, QUICK | settings)
+    folders = shop / "tables", split_folder or shop / "split", shop / "vectors"
+    train_with_sources(run, *folders, folder, folder.parent)
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
@@ -75,7 +71,7 @@ def cases(split, subject):
 def test_learns_the_planted_signal(subject, cases):
     popularity = subject.trained.popularity
     by_popularity = np.isin(cases.targets.values, np.argsort(-popularity)[:20]).mean()
-    if subject.name == "pop":
+    if subject.name in ("pop", "s-pop"):  # the only signals that they can see are popularity and repeats
         assert subject.metrics["recall@20"] > 1.5 * 20 / len(popularity)
     else:
         assert subject.metrics["recall@20"] > 1.2 * by_popularity
@@ -110,7 +106,7 @@ def test_a_very_long_history_gives_finite_scores(subject):
     assert np.isfinite(scores_of(subject.trained.model, queries_of([history, [3]]))).all()
 
 
-@pytest.mark.parametrize("name", model_names())
+@pytest.mark.parametrize("name", [name for name in model_names() if "sources" not in model_class(name).requires])
 def test_saving_and_loading_keep_the_scores(name, split, inputs, tmp_path):
     view = inputs.view
     config, settings = Run(name, {}, QUICK).resolve(Profile.of(view))
@@ -143,8 +139,9 @@ def test_recommend_reproduces_the_metrics(subject, split, cases, tmp_path):
 
 def test_validation_ranks_and_candidates_are_kept(subject, split, inputs):
     kept, cases = read_arrays(subject.folder / "validation.safetensors"), split.cases(VALID, inputs.view.items)
-    listed = (kept["items"][:, :20] == cases.targets.values[:, None]).any(axis=1)
-    np.testing.assert_array_equal(listed, (kept["ranks"] >= 1) & (kept["ranks"] <= 20))
+    listed = (kept["ranks"] >= 1) & (kept["ranks"] <= 20)
+    if "sources" not in subject.trained.model.requires:
+        np.testing.assert_array_equal(listed, (kept["items"][:, :20] == cases.targets.values[:, None]).any(axis=1))
     recorded = read_json(subject.folder / "model.json")["training"]["validation"]["recall@20"]
     assert listed.mean() == pytest.approx(recorded, abs=1e-6)
 

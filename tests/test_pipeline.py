@@ -19,7 +19,7 @@ datasets:
   b: {path: raw/b, format: table, download: {}, columns: {}, sessionize: {}, split: {test: 0.1}}
 embed:
   i2v: {dataset: a, dim: 8}
-models: {pop: {}, sr-i2v: {alpha: 2.1}, glance: {dim: 8, train: {epochs: 2}}}
+models: {pop: {}, cascade: {min_cases: 50}, sr-i2v: {alpha: 2.1}, glance: {dim: 8, train: {epochs: 2}}}
 train: {seed: 0}
 evaluate: {k: [10, 20]}
 runs:
@@ -27,7 +27,10 @@ runs:
   a-sr-i2v: {dataset: a, model: sr-i2v, uses: embed/i2v}
   a-glance: {dataset: a, model: glance, uses: split}
   b-pop: {dataset: b, model: pop, uses: split}
+cascades:
+  b-cascade: {dataset: b, sources: [b-pop]}
 """
+CASCADE = {"cascade@b-cascade", "evaluate-cascade@b-cascade", "report"}
 
 
 def repro(project):
@@ -51,7 +54,7 @@ def project(tmp_path_factory, shop):
     (folder / "params.yaml").write_text(SMALL)
     (folder / "raw" / "b").mkdir(parents=True)
     (folder / "raw" / "b" / "events.csv").write_bytes((shop / "raw" / "events.csv").read_bytes())
-    assert len(repro(folder)) == 18
+    assert len(repro(folder)) == 20
     commit(folder)
     return folder
 
@@ -74,13 +77,18 @@ def test_a_models_setting_reruns_its_runs_and_shows_in_the_diff(project):
 
 def test_a_models_file_reruns_its_runs_with_the_projects_own_code(project):
     edit(project / "src/nextitem/models/pop.py", "= self.counts", "= -self.counts")
-    assert repro(project) == {"train@a-pop", "evaluate@a-pop", "train@b-pop", "evaluate@b-pop", "report"}
+    assert repro(project) == {"train@a-pop", "evaluate@a-pop", "train@b-pop", "evaluate@b-pop", *CASCADE}
     assert read_json(project / "metrics/runs/b-pop.json")["recall@20"] < 0.1
 
 
 def test_a_datasets_split_reruns_that_dataset_from_the_split_on(project):
     edit(project / "params.yaml", "split: {test: 0.1}}\nembed", "split: {test: 0.2}}\nembed")
-    assert repro(project) == {"split@b", "train@b-pop", "evaluate@b-pop", "report"}
+    assert repro(project) == {"split@b", "train@b-pop", "evaluate@b-pop", *CASCADE}
+
+
+def test_a_cascades_setting_does_not_retrain_its_sources(project):
+    edit(project / "params.yaml", "min_cases: 50", "min_cases: 50, trees: 20")
+    assert repro(project) == CASCADE
 
 
 def test_an_embedding_reruns_only_the_runs_that_use_it(project):
@@ -91,9 +99,10 @@ def test_an_embedding_reruns_only_the_runs_that_use_it(project):
 def test_plots_show_loss_and_validation(project):
     plots = json.loads(run("dvc", "plots", "show", "--json", cwd=project).stdout)
     assert not plots.get("errors")
-    assert "metrics/curves/a-glance.csv" in plots["data"]
-    points = plots["data"]["Validation recall@20"][0]["content"]["data"]["values"]
-    assert sum("a-glance" in str(point) for point in points) == 2
+    for name, field in ("loss", "loss"), ("validation", "recall@20"):
+        plot = plots["data"][f"metrics/curves/a-glance/{name}.csv"][0]["content"]
+        assert f'"field": "{field}"' in json.dumps(plot)
+        assert [point["epoch"] for point in plot["data"]["values"]] == ["1", "2"]
 
 
 TRACE = """
@@ -106,7 +115,17 @@ print("\\nIMPORTED", *(m.__file__ for name, m in sys.modules.items() if name.sta
 
 @pytest.mark.parametrize(
     "stage",
-    ["download@a", "ingest@a", "sessionize@a", "split@a", "embed@i2v", "train@a-glance", "evaluate@a-sr-i2v", "report"],
+    [
+        "download@a",
+        "ingest@a",
+        "sessionize@a",
+        "split@a",
+        "embed@i2v",
+        "train@a-glance",
+        "evaluate@a-sr-i2v",
+        "cascade@b-cascade",
+        "report",
+    ],
 )
 def test_declared_deps_cover_what_a_stage_imports(project, stage):
     deps = [project / dep["path"] for dep in YAML().load(project / "dvc.lock")["stages"][stage]["deps"]]

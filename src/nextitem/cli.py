@@ -37,7 +37,7 @@ def init(
 def fit(
     path: Annotated[Path, typer.Argument(help="A file, a folder, an archive or a quoted glob.")],
     out: Annotated[Path, typer.Option(help="The folder for the model and its metrics.")],
-    model: Annotated[str, typer.Option(help="The model's name.")] = "glance",
+    model: Annotated[str, typer.Option(help="The model's name.")] = "cascade",
     format_name: Annotated[str, typer.Option("--format", help="The layout of the files.")] = "table",
     assignments: Assignments = None,
 ) -> None:

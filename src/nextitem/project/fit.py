@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from nextitem.core.console import notes
 from nextitem.core.errors import InputError, some
 from nextitem.core.storage import read_manifest
 from nextitem.datasets.ingest import ingest
@@ -16,12 +17,13 @@ from nextitem.prepare.sessionize import sessionize
 from nextitem.prepare.settings import SessionizeSettings, SplitSettings
 from nextitem.prepare.split import split_stage
 from nextitem.project.assignments import parse_assignments
+from nextitem.training.outputs import CURVES, VALIDATION
 from nextitem.training.settings import Run
-from nextitem.training.train import VALIDATION, train
+from nextitem.training.train import train
 
 BLOCKS = ("columns", "sessionize", "split", "embed", "model", "train", "evaluate")
-_METRICS, _DATA, _CURVE, _RANKS = "metrics.json", "data.json", "curve.csv", "test.safetensors"
-_OUTPUTS = (MANIFEST, WEIGHTS, ITEMS, VALIDATION, _METRICS, _DATA, _CURVE, _RANKS)
+_METRICS, _DATA, _RANKS = "metrics.json", "data.json", "test.safetensors"
+_OUTPUTS = (MANIFEST, WEIGHTS, ITEMS, VALIDATION, _METRICS, _DATA, *CURVES, _RANKS)
 
 
 def fit(path: Path, format_name: str, model: str, out: Path, assignments: Iterable[str] = ()) -> dict[str, Any]:
@@ -32,8 +34,9 @@ def fit(path: Path, format_name: str, model: str, out: Path, assignments: Iterab
     cutoffs = EvaluateSettings.parse("evaluate", given["evaluate"])
     SessionizeSettings.parse("sessionize", given["sessionize"])
     SplitSettings.parse("split", given["split"])
+    source_names = getattr(model_class(model).config_class().parse("model", given["model"]), "sources", ())
     embedding = None
-    if "vectors" in model_class(model).requires:
+    if any("vectors" in model_class(name).requires for name in (model, *source_names)):
         from nextitem.embeddings.embed import Item2VecSettings, embed
 
         embedding = Item2VecSettings.parse("embed", {"seed": given["train"].get("seed", 0)}, given["embed"])
@@ -52,12 +55,27 @@ def fit(path: Path, format_name: str, model: str, out: Path, assignments: Iterab
         split_stage(tables, sessions, given["split"], split, work / _DATA)
         if embedding:
             embed(split, embedding, vectors)
-        train(run, split, vectors if embedding else None, result, work / _CURVE)
+        train_with_sources(run, tables, split, vectors if embedding else None, result, work)
         metrics = evaluate(split, result, cutoffs, work / _METRICS, work / _RANKS)
         out.mkdir(parents=True, exist_ok=True)
         for name in _OUTPUTS:
             (result / name if (result / name).exists() else work / name).replace(out / name)
     return metrics
+
+
+def train_with_sources(run: Run, tables: Path, split: Path, vectors: Path | None, out: Path, curves: Path) -> None:
+    """Train a model. For a cascade, first train its sources, with their defaults and the run's `train` settings."""
+    if "sources" not in model_class(run.model).requires:
+        train(run, split, vectors, out, curves)
+        return
+    from nextitem.training.cascade import default_sources, train_cascade
+
+    with TemporaryDirectory(dir=out.parent) as scratch:
+        folders = {name: Path(scratch, name) for name in default_sources(run, split)}
+        for name, folder in folders.items():
+            notes.info("Training %s, a source of candidates.", name)
+            train(Run(name, {}, run.train_values), split, vectors, folder, Path(scratch))
+        train_cascade(run, split, tables / "items.parquet", list(folders.values()), out, curves)
 
 
 def _refuse_foreign_files(out: Path) -> None:

@@ -29,7 +29,7 @@ class Dataset(Settings):
 class RunEntry:
     dataset: str
     model: str
-    vectors: Path | None
+    inputs: list[Path]  # the folders that it reads besides the split
     model_values: dict[str, Any]
     train_values: dict[str, Any]
 
@@ -52,14 +52,34 @@ class Params:
     def dataset(self, name: str) -> Dataset:
         return Dataset.parse(f"datasets.{name}", self.entry("datasets", name))
 
+    @property
+    def runs(self) -> dict[str, Any]:
+        """Plain runs and cascades together. They share the folders for models and metrics."""
+        runs, cascades = (merge(block, self.blocks.get(block)) for block in ("runs", "cascades"))
+        return runs | {name: {"model": "cascade", **entry} for name, entry in cascades.items()}
+
     def run(self, name: str) -> RunEntry:
-        """A run's own settings win over its model's block, and that over the `train` block."""
         own = self.entry("runs", name)
         dataset, model, uses = (str(own.pop(key)) for key in ("dataset", "model", "uses"))
-        shared = self.entry("models", model)
         embeddings = [key for key, entry in (self.blocks.get("embed") or {}).items() if entry["dataset"] == dataset]
         choices = ["split", *(f"embed/{key}" for key in embeddings)]
         if uses not in choices:
             raise unknown(f"value of runs.{name}.uses", uses, choices)
+        return RunEntry(dataset, model, [] if uses == "split" else [DATA / dataset / uses], *self._values(model, own))
+
+    def cascade(self, name: str) -> RunEntry:
+        own = self.entry("cascades", name)
+        dataset, sources = str(own.pop("dataset")), own.pop("sources")
+        choices = [key for key, entry in self.blocks["runs"].items() if entry["dataset"] == dataset]
+        if not isinstance(sources, list) or len(sources) > 2:  # dvc.yaml can name only the first and the last
+            raise InputError(f"cascades.{name}.sources must be a list of one or two runs.")
+        for source in sources:
+            if source not in choices:
+                raise unknown(f"run on {dataset}", source, choices)
+        return RunEntry(dataset, "cascade", [MODELS / source for source in sources], *self._values("cascade", own))
+
+    def _values(self, model: str, own: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """A run's own settings win over its model's block, and that over the `train` block."""
+        shared = self.entry("models", model)
         train = merge("train", self.blocks.get("train"), shared.pop("train", None), own.pop("train", None))
-        return RunEntry(dataset, model, None if uses == "split" else DATA / dataset / uses, shared | own, train)
+        return shared | own, train

@@ -1,0 +1,79 @@
+"""Cascade: other models propose candidates, and boosted trees put them in order."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from nextitem.core.queries import Queries
+from nextitem.core.settings import Names, Settings
+from nextitem.core.storage import Arrays
+from nextitem.evaluation.ranking import KEPT_CANDIDATES, best, restrict
+from nextitem.models import model_class
+from nextitem.models.parts.base import Model, Profile, Range
+from nextitem.models.reranking.counts import Counts
+from nextitem.models.reranking.features import describe
+from nextitem.models.reranking.trees import Trees
+
+
+class Config(Settings):
+    sources: Names = Field(("glance", "vstan"), min_length=1)
+    depth: int = Field(64, ge=1, le=KEPT_CANDIDATES)  # candidates from the best source
+    other_depth: int = Field(32, ge=0, le=KEPT_CANDIDATES)  # and from each of the others
+    attributes: bool = True
+    trees: PositiveInt = 200
+    learning_rate: PositiveFloat = 0.1
+    min_cases: PositiveInt = 1000  # with fewer validation cases no ranker is learned
+    max_cases: PositiveInt = 100_000  # with more, the newest are used
+
+    # Set by training.
+    source_configs: tuple[dict[str, Any], ...] = ()
+    exclude_seen: bool = False
+
+    @property
+    def depths(self) -> list[int]:
+        return [self.depth] + [self.other_depth] * (len(self.sources) - 1)
+
+
+class Cascade(Model):
+    config: Config
+    citation = "nextitem's own model"
+    search_space = {"learning_rate": Range(0.03, 0.3, log=True), "depth": [32, 64], "other_depth": [0, 32, 64]}
+    requires = frozenset({"sources"})
+
+    sources: list[Model]  # the best first
+    counts: Counts
+    trees: Trees
+
+    @classmethod
+    def defaults(cls, profile: Profile) -> dict[str, Any]:
+        return {"sources": ("sasrec", "decay-knn")} if profile.long_histories else {}
+
+    def score(self, queries: Queries, out: np.ndarray) -> None:
+        if not len(self.trees.leaves):
+            self.sources[0].score(queries, out)
+            return
+        lists: list[tuple[np.ndarray, np.ndarray]] = []
+        for source in reversed(self.sources):  # which leaves the best source's scores in `out`
+            source.score(queries, out)
+            restrict(queries, out, self.config.exclude_seen)
+            lists.insert(0, best(out, min(KEPT_CANDIDATES, len(out))))
+        candidates, rows = describe(queries, lists, self.config.depths, self.counts)
+        # The candidates go above every other item, and those keep the best source's order.
+        floor = lists[0][1][:, 0] + 1 - self.trees.leaves.min(axis=1).sum()
+        out[candidates.values, candidates.owners] = floor[candidates.owners] + self.trees.predict(rows)
+
+    def state(self) -> Arrays:
+        parts = {"counts": self.counts._asdict(), "trees": self.trees._asdict()}
+        parts |= {f"source{number}": source.state() for number, source in enumerate(self.sources)}
+        return {f"{part}.{name}": array for part, arrays in parts.items() for name, array in arrays.items()}
+
+    def restore(self, state: Arrays) -> None:
+        def part(prefix: str) -> Arrays:
+            return {name.partition(".")[2]: array for name, array in state.items() if name.startswith(f"{prefix}.")}
+
+        self.counts, self.trees, self.sources = Counts(**part("counts")), Trees(**part("trees")), []
+        for number, (name, values) in enumerate(zip(self.config.sources, self.config.source_configs, strict=True)):
+            kind = model_class(name)
+            self.sources.append(kind(kind.config_class().parse("model", values), self.sizes))
+            self.sources[-1].restore(part(f"source{number}"))

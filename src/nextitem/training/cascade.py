@@ -1,0 +1,135 @@
+"""The train stage for `cascade`, which builds on runs that are already trained."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nextitem.core.arrays import Ragged
+from nextitem.core.console import notes
+from nextitem.core.errors import InputError
+from nextitem.core.queries import Queries
+from nextitem.core.split import VALID, Split
+from nextitem.core.storage import read_arrays
+from nextitem.core.traits import read_traits
+from nextitem.evaluation.metrics import per_query
+from nextitem.evaluation.ranking import MISS
+from nextitem.models import model_class
+from nextitem.models.parts.base import Profile
+from nextitem.models.parts.saved import Trained
+from nextitem.models.reranking.counts import count
+from nextitem.models.reranking.features import describe
+from nextitem.models.reranking.trees import Trees
+from nextitem.training.outputs import VALIDATION, save_run
+from nextitem.training.ranker import are_targets, learn_trees
+from nextitem.training.settings import Run
+
+_JUDGING_SHARE = 0.2
+
+
+def default_sources(run: Run, split_folder: Path) -> tuple[str, ...]:
+    config: Any = run.resolve(Profile.of(Split.load(split_folder).view("train")))[0]
+    return config.sources
+
+
+def train_cascade(
+    run: Run, split_folder: Path, items_file: Path, source_folders: Sequence[Path], out: Path, curves: Path
+) -> None:
+    """The ranker learns on validation cases, from the lists that each source made before its refit saw them."""
+    split = Split.load(split_folder)
+    view = split.view("train")
+    config: Any
+    config, settings = run.resolve(Profile.of(view))
+    cases = split.cases(VALID, view.items)
+    assert cases.targets
+    targets, (metric, _, cutoff) = cases.targets, settings.monitor.partition("@")
+
+    def merit(ranks: np.ndarray, rows: np.ndarray) -> float:
+        return float(per_query(Ragged(targets.take(rows).offsets, ranks), int(cutoff))[metric].mean())
+
+    loaded = [_load(folder, split, len(targets.values)) for folder in source_folders]
+    loaded.sort(key=lambda source: -merit(source[1]["ranks"], np.arange(len(cases))))
+    sources, kept = zip(*loaded, strict=True)
+    if len({source.training["settings"]["refit"] for source in sources}) > 1:
+        raise InputError("Either all sources of a cascade are refitted, or none: give them the same train.refit.")
+    final = split.view("refit" if sources[0].training["settings"]["refit"] else "train")
+    config = config.model_copy(
+        update={
+            "sources": tuple(source.name for source in sources),
+            "source_configs": tuple(source.model.config.model_dump(mode="json") for source in sources),
+            "exclude_seen": split.rules.exclude_seen,
+        }
+    )
+    traits = read_traits(items_file, final.item_ids)[:, : None if config.attributes else 0].copy()
+    counts = count(view, traits)
+
+    def describe_cases(rows: np.ndarray) -> tuple[Ragged, np.ndarray]:
+        lists = [(arrays["items"][rows], arrays["scores"][rows]) for arrays in kept]
+        return describe(cases.take(rows), lists, config.depths, counts)
+
+    rows = _oldest_first(cases, split.rules.chronological)[-config.max_cases :]
+    judging = rows[int(len(rows) * (1 - _JUDGING_SHARE)) :]
+    ranks = kept[0]["ranks"][targets.positions(judging)]
+    trees, losses = Trees.of([]), [0.0]
+    if len(rows) < max(config.min_cases, 5):
+        notes.warning(
+            "%d validation cases are too few to learn a ranker, so %s's order is kept.", len(rows), sources[0].name
+        )
+    else:
+        learning = rows[: -len(judging)]
+        learned, losses = learn_trees(
+            cases, learning, judging, describe_cases, config.trees, config.learning_rate, settings.seed
+        )
+        reranked = _ranks(learned, *describe_cases(judging), targets.take(judging))
+        before, after = merit(ranks, judging), merit(reranked, judging)
+        notes.info(
+            "On the newest fifth of validation, %s is %.4f for %s and %.4f re-ranked by %d trees.",
+            settings.monitor,
+            before,
+            sources[0].name,
+            after,
+            len(learned.leaves),
+        )
+        if after > before:
+            trees, ranks = learned, reranked
+        else:
+            notes.warning("The ranker gains nothing on validation, so %s's order is kept.", sources[0].name)
+
+    model: Any = model_class(run.model)(config, sources[0].model.sizes)
+    model.sources, model.trees, model.counts = [source.model for source in sources], trees, count(final, traits)
+    by_query = per_query(Ragged(targets.take(judging).offsets, ranks), 20) if len(judging) else {}
+    validation = {f"{name}@20": round(float(values.mean()), 6) for name, values in by_query.items()}
+    record = {"validation": validation, "trees": len(trees.leaves), "settings": settings.model_dump(mode="json")}
+    trained = Trained(run.model, model, final.item_ids, final.popularity, split.rules, record)
+    curve = [{"epoch": 0, "loss": min(losses, default=0), **validation}]
+    save_run(trained, {"cases": judging, "ranks": ranks}, curve, out, curves)
+
+
+def _load(folder: Path, split: Split, targets: int) -> tuple[Trained, dict[str, np.ndarray]]:
+    source, kept = Trained.load(folder), read_arrays(folder / VALIDATION)
+    if "items" not in kept:
+        raise InputError(f"{folder} is itself a cascade, and cannot be a source.")
+    if source.item_ids != split.item_ids[: len(source.item_ids)] or len(kept["ranks"]) != targets:
+        raise InputError(f"The source in {folder} was trained on another dataset or split.")
+    return source, kept
+
+
+def _oldest_first(cases: Queries, chronological: bool) -> np.ndarray:
+    """The cases that a model answers. Without a clock, whole sequences in a fixed random order."""
+    rows = np.flatnonzero(cases.lengths > 0)
+    if not chronological:
+        keys = np.random.default_rng(0).random(len(cases.log.offsets))[cases.sequences[rows]]
+    else:
+        keys = rows if cases.log.times is None else cases.log.times[cases.ends[rows] - 1]
+    return rows[np.argsort(keys, kind="stable")]
+
+
+def _ranks(trees: Trees, candidates: Ragged, features: np.ndarray, targets: Ragged) -> np.ndarray:
+    """Each target's place among the re-ranked candidates. One that is not among them counts as a miss."""
+    order = np.lexsort((candidates.values, -trees.predict(features), candidates.owners))
+    ranked = Ragged(candidates.offsets, candidates.values[order])
+    hits = np.flatnonzero(are_targets(ranked, targets))
+    owners = ranked.owners[hits]
+    places = dict(zip(zip(owners, ranked.values[hits], strict=True), hits - ranked.offsets[owners] + 1, strict=True))
+    return np.array([places.get(pair, MISS) for pair in zip(targets.owners, targets.values, strict=True)], np.int32)
