@@ -11,7 +11,7 @@ from nextitem.datasets.parsing.headers import EVENT_ROLES, assign, plain
 from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.source import Source
 from nextitem.datasets.parsing.times import times
-from nextitem.datasets.parsing.values import as_text, numbers, without_missing
+from nextitem.datasets.parsing.values import as_text, normalised, numbers, without_missing
 from nextitem.datasets.settings import ColumnSettings
 
 _PARTS = {"train": TRAIN, "valid": VALID, "validation": VALID, "val": VALID, "dev": VALID, "test": TEST}
@@ -57,7 +57,7 @@ def read_events(source: Source, sheet: Sheet, roles: Mapping[str, str]) -> tuple
         # Beside a time, an unnamed `position` may as well be the item's place on a page.
         events["position"] = numbers(sheet, roles["position"], source.settings.decimal).fill_null(0)
     if "action" in roles:
-        events["action"] = as_text(sheet[roles["action"]]).str.normalize("NFKC").str.to_lowercase()
+        events["action"] = normalised(as_text(sheet[roles["action"]])).str.to_lowercase()
     if "rating" in roles:
         events["rating"] = numbers(sheet, roles["rating"], source.settings.decimal).cast(pl.Float32)
     if "split" in roles:

@@ -7,7 +7,7 @@ import polars as pl
 
 from nextitem.datasets.parsing.headers import plain
 from nextitem.datasets.parsing.sheet import Sheet
-from nextitem.datasets.parsing.values import are_numbers, as_text, numbers, without_missing
+from nextitem.datasets.parsing.values import are_numbers, as_text, normalised, numbers, without_missing
 from nextitem.datasets.settings import ColumnSettings
 from nextitem.datasets.tables import ATTRIBUTE, ITEMS
 
@@ -61,7 +61,7 @@ def describe_items(items: pl.Series, sheet: Sheet, columns: Sequence[str], setti
 
 def _label(text: pl.Series) -> pl.Series:
     """One spelling for each value: no full-width forms, and 1995 for 1995.0."""
-    return without_missing(text).str.normalize("NFKC").str.replace(r"^(-?\d+)\.0$", "$1")
+    return normalised(without_missing(text)).str.replace(r"^(-?\d+)\.0$", "$1")
 
 
 def _taxonomy_column(frame: pl.DataFrame, settings: ColumnSettings) -> str | None:

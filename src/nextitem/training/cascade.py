@@ -83,14 +83,7 @@ def train_cascade(
         )
         reranked = _ranks(learned, *describe_cases(judging), targets.take(judging))
         before, after = merit(ranks, judging), merit(reranked, judging)
-        notes.info(
-            "On the newest fifth of validation, %s is %.4f for %s and %.4f re-ranked by %d trees.",
-            settings.monitor,
-            before,
-            sources[0].name,
-            after,
-            len(learned.leaves),
-        )
+        notes.info("On the newest fifth of validation, re-ranking takes %s from %.4f to %.4f.", metric, before, after)
         if after > before:
             trees, ranks = learned, reranked
         else:

@@ -10,6 +10,7 @@ from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.source import Source
 from nextitem.datasets.tables import Tables
 
+_TIME = "%Y-%m-%dT%H:%M:%S.%3fZ"  # polars reads `.%3f` six times faster than `%.3f`
 _ACTIONS = pl.Enum(["buy", "click"])
 
 
@@ -39,8 +40,7 @@ def read(source: Source) -> Tables:
 
 
 def _events(sheet: Sheet, action: str) -> pl.DataFrame:
-    sheet = sheet.with_columns(pl.col("time").str.strip_suffix("Z"))  # with the Z, polars takes its slow parser
-    columns = sheet.required("session"), sheet.required("item"), sheet.time("time", "%Y-%m-%dT%H:%M:%S%.3f")
+    columns = sheet.required("session"), sheet.required("item"), sheet.time("time", _TIME)
     return pl.DataFrame(columns).with_columns(action=pl.lit(action, _ACTIONS))
 
 

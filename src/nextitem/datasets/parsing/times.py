@@ -6,7 +6,7 @@ import polars as pl
 
 from nextitem.core.settings import SECOND
 from nextitem.datasets.parsing.sheet import Sheet
-from nextitem.datasets.parsing.values import are_numbers, numbers
+from nextitem.datasets.parsing.values import are_numbers, normalised, numbers
 from nextitem.datasets.settings import ColumnSettings
 
 TIME = pl.Datetime("us")
@@ -83,7 +83,7 @@ def _from_numbers(sheet: Sheet, column: str, settings: ColumnSettings) -> pl.Ser
 
 def _from_text(sheet: Sheet, column: str, settings: ColumnSettings) -> pl.Series:
     """The first value not yet read gives a pattern, which is tried on all that remain."""
-    text = sheet[column].str.normalize("NFKC").str.replace(r"(:\d\d),(\d)", "$1.$2")
+    text = normalised(sheet[column]).str.replace(r"(:\d\d),(\d)", "$1.$2")
     parsed = pl.repeat(None, len(text), dtype=TIME, eager=True)
     zoned = pl.repeat(False, len(text), eager=True)
     order = None

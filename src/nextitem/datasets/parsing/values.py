@@ -30,6 +30,11 @@ def without_missing(text: pl.Series) -> pl.Series:
     return pl.select(pl.when(~text.is_in(MISSING)).then(text).alias(text.name)).to_series()
 
 
+def normalised(text: pl.Series) -> pl.Series:
+    """Full-width forms and special spaces as their plain twins. ASCII, the usual case, skips the slow step."""
+    return text if text.str.len_bytes().sum() == text.str.len_chars().sum() else text.str.normalize("NFKC")
+
+
 def ids(sheet: Sheet, column: str) -> pl.Series:
     values = sheet[column]
     if values.dtype.is_nested():
@@ -42,12 +47,7 @@ def ids(sheet: Sheet, column: str) -> pl.Series:
 
 
 def bare_numbers(text: pl.Series) -> pl.Series:
-    return (
-        without_missing(text)
-        .str.normalize("NFKC")
-        .str.replace_all(_DECORATION, "")
-        .str.replace("\u2212", "-", literal=True)
-    )
+    return normalised(without_missing(text)).str.replace_all(_DECORATION, "").str.replace("\u2212", "-", literal=True)
 
 
 def are_numbers(text: pl.Series) -> pl.Series:
