@@ -68,6 +68,19 @@ def test_losses_and_gradients_match_their_formulas(name):
         torch.testing.assert_close(ours, theirs, atol=1e-6, rtol=1e-3)
 
 
+def test_bfloat16_gives_nearly_the_gradients_of_float32():
+    torch.manual_seed(0)
+    queries, positives, negatives = (torch.nn.functional.normalize(torch.randn(rows, 16)) for rows in (90, 90, 300))
+    tensors = [tensor.requires_grad_() for tensor in (15 * queries, positives, negatives)]
+    contrast = Contrast(*tensors, -4 * torch.rand(300), torch.full((90,), -1))
+    exact, rough = (
+        torch.autograd.grad(ranking_loss(contrast, TrainSettings(), dtype), tensors)
+        for dtype in (torch.float32, torch.bfloat16)
+    )
+    for ours, theirs in zip(rough, exact, strict=True):
+        assert (ours - theirs).norm() < 0.03 * theirs.norm()
+
+
 def test_with_every_item_as_a_negative_the_softmax_is_the_full_one():
     negatives = Negatives(np.arange(1, 41), TrainSettings(negatives="all"))
     queries, table, targets = torch.randn(9, 5), torch.randn(40, 5), torch.randint(40, (9,))

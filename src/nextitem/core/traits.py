@@ -16,7 +16,7 @@ def read_traits(items_file: Path, item_ids: list[str]) -> np.ndarray:
     names = [field.name for field in file.schema_arrow if pa.types.is_large_list(field.type)]
     table = file.read(["item", *names])
     rows = pc.index_in(pa.array(item_ids, pa.large_string()), value_set=table["item"].cast(pa.large_string()))
-    columns = []
+    columns: list[np.ndarray] = []
     for name in names:
         lists = table[name].combine_chunks().cast(pa.list_(pa.string())).take(rows)
         joined = pc.binary_join(lists, ">")

@@ -63,7 +63,8 @@ def count(view: View, traits: np.ndarray) -> Counts:
 
     freshness = np.exp((when - 1) / 0.15)
     by_item = offsets_of(total), stable_order(log.items)
-    return Counts(facts, *_pairs(log.offsets, log.items, log.sequences, freshness, *by_item), traits[: view.items])
+    offsets, partners, pairs = _pairs(log.offsets, log.items, log.sequences, freshness, *by_item)
+    return Counts(facts, offsets, partners, pairs, traits[: view.items])
 
 
 @njit(cache=True)

@@ -94,21 +94,21 @@ def _describe(
                             rows[row, at_pairs + _PAIR + fact] += pairs[place, fact] * weight
                         rows[row, at_pairs + 2 * _PAIR] += weight
                 for kind in range(traits.shape[1]):
-                    for row in range(start, end):
-                        if traits[seen, kind] >= 0 and traits[chosen[row], kind] == traits[seen, kind]:
-                            rows[row, at_traits + 2 * kind] += age == 0
-                            rows[row, at_traits + 2 * kind + 1] += weight
+                    for each in range(start, end):
+                        if traits[seen, kind] >= 0 and traits[chosen[each], kind] == traits[seen, kind]:
+                            rows[each, at_traits + 2 * kind] += age == 0
+                            rows[each, at_traits + 2 * kind + 1] += weight
                 weights += weight
             weight *= _DECAY
 
         about_query = len(history), repeats / len(history), run, facts[last, 0], facts[last, 8]
-        for row in range(start, end):
+        for each in range(start, end):
             for column in range(at_pairs + _PAIR, at_traits):
-                rows[row, column] /= weights
+                rows[each, column] /= weights
             for column in range(at_traits + 1, at_sources, 2):
-                rows[row, column] /= weights
-            rows[row, at_query], rows[row, at_query + 1], rows[row, at_query + 2] = about_query[:3]
-            rows[row, at_query + 3], rows[row, at_query + 4] = about_query[3:]
+                rows[each, column] /= weights
+            rows[each, at_query], rows[each, at_query + 1], rows[each, at_query + 2] = about_query[:3]
+            rows[each, at_query + 3], rows[each, at_query + 4] = about_query[3:]
             for fact in range(_ITEM):
-                rows[row, at_item + fact] = facts[chosen[row], fact]
-            row_of[chosen[row]] = -1
+                rows[each, at_item + fact] = facts[chosen[each], fact]
+            row_of[chosen[each]] = -1
