@@ -1,17 +1,20 @@
+from dataclasses import replace
 from math import log2
 
 import ir_measures
 import numpy as np
+import polars as pl
 import pytest
 from helpers import queries_of
 from hypothesis import given
 from hypothesis import strategies as st
 from ir_measures import RR, R, nDCG
 
+from nextitem.core.arrays import Ragged
 from nextitem.core.errors import InputError
-from nextitem.core.split import TEST, Split
 from nextitem.evaluation.metrics import measure
 from nextitem.evaluation.ranking import MISS, Ranker
+from nextitem.prepare.vocabulary import number_catalogue
 
 
 def ranker(scores, exclude_seen=False, popularity=None):
@@ -49,12 +52,20 @@ def test_metrics_agree_with_ir_measures(most_targets):
             assert ours[f"{name}@{k}"] == pytest.approx(theirs[metric @ k])
 
 
-def test_a_constant_scorer_does_no_better_than_chance(shop):
-    split = Split.load(shop / "split")
-    view = split.view("refit")
-    cases = split.cases(TEST, view.items)
-    ranking = Ranker(lambda _, out: out.fill(1), view.popularity, False).rank(cases, 20)
-    assert measure(ranking, cases.targets, [20], view.items)["recall@20"] < 1.3 * 20 / view.items
+def test_a_constant_scorer_does_no_better_than_chance():
+    """Ids and codes both run from the most popular item down, and all targets are among the first 20.
+
+    One tie order may be lucky, so this takes the mean over catalogues of many sizes.
+    """
+    queries, recalls, chances = queries_of([[0]] * 20), [], []
+    for count in range(100, 300):
+        ids = pl.Series([f"{code:03}" for code in range(count)])
+        numbers, _ = number_catalogue(ids, [np.ones(count, bool)], ids)
+        cases = replace(queries, targets=Ragged.singles(numbers[:20]))
+        ranking = Ranker(lambda _, out: out.fill(1), np.ones(count), False).rank(cases, 20)
+        recalls.append(measure(ranking, cases.targets, [20], count)["recall@20"])
+        chances.append(20 / count)
+    assert np.mean(recalls) < 1.3 * np.mean(chances)
 
 
 @given(st.integers(0, 10**6), st.integers(1, 300), st.integers(1, 200), st.integers(1, 8) | st.just(50), st.booleans())
