@@ -55,18 +55,67 @@ stages:
         - data/${key}/split
         - metrics/datasets/${key}.json: {cache: false}
 
+  graph:
+    foreach: ${graph}
+    do:
+      cmd: python -m stages.graph "${key}"
+      params: ["graph.${key}"]
+      deps:
+        - data/${item.dataset}/tables/triples.parquet
+        - data/${item.dataset}/tables/items.parquet
+        - data/${item.dataset}/split
+        - stages/graph.py
+        - src/nextitem/knowledge
+        - src/nextitem/datasets/tables.py
+        - src/nextitem/core
+        - src/nextitem/project/params.py
+      outs: ["data/${item.dataset}/features/${key}"]
+
+  text:
+    foreach: ${text}
+    do:
+      cmd: python -m stages.text "${key}"
+      params: ["text.${key}"]
+      deps:
+        - data/${item.dataset}/tables/items.parquet
+        - stages/text.py
+        - src/nextitem/features
+        - src/nextitem/core
+        - src/nextitem/project/params.py
+      outs: ["data/${item.dataset}/features/${key}"]
+
+  image:
+    foreach: ${image}
+    do:
+      cmd: python -m stages.image "${key}"
+      params: ["image.${key}"]
+      deps:
+        - data/${item.dataset}/tables/items.parquet
+        - ${item.path}
+        - stages/image.py
+        - src/nextitem/features
+        - src/nextitem/core
+        - src/nextitem/project/params.py
+      outs: ["data/${item.dataset}/features/${key}"]
+
   embed:
     foreach: ${embed}
     do:
       cmd: python -m stages.embed "${key}"
       params: ["embed.${key}"]
       deps:
-        - data/${item.dataset}/split
+        # The split goes file by file, since DVC refuses one path twice and `uses` may be the split.
+        - data/${item.dataset}/split/events.safetensors
+        - data/${item.dataset}/split/items.json
+        - data/${item.dataset}/split/users.json
+        - data/${item.dataset}/split/rules.json
+        - data/${item.dataset}/${item.uses}
         - stages/embed.py
         - src/nextitem/embeddings
+        - src/nextitem/knowledge
         - src/nextitem/core
         - src/nextitem/project/params.py
-      outs: ["data/${item.dataset}/embed/${key}"]
+      outs: ["data/${item.dataset}/features/${key}"]
 
   train:
     foreach: ${runs}
@@ -74,7 +123,6 @@ stages:
       cmd: python -m stages.train "${key}"
       params: ["runs.${key}", "models.${item.model}", train]
       deps:
-        # The split goes file by file, since DVC refuses one path twice and `uses` may be the split.
         - data/${item.dataset}/split/events.safetensors
         - data/${item.dataset}/split/items.json
         - data/${item.dataset}/split/users.json
@@ -118,8 +166,11 @@ stages:
       cmd: python -m stages.cascade "${key}"
       params: ["cascades.${key}", models.cascade, train]
       deps:
-        - data/${item.dataset}/split
-        - data/${item.dataset}/tables/items.parquet
+        - data/${item.dataset}/split/events.safetensors
+        - data/${item.dataset}/split/items.json
+        - data/${item.dataset}/split/users.json
+        - data/${item.dataset}/split/rules.json
+        - data/${item.dataset}/${item.uses}
         # The manifest has the checksums of a model. With one source, these name the same run without repeating a path.
         - models/${item.sources[0]}
         - models/${item.sources[-1]}/model.json

@@ -35,10 +35,23 @@ datasets:
   # mind: {path: raw/mind, format: mind, download: {}, columns: {}, sessionize: {}, split: {}}
   # movielens: {path: data/movielens/download/files, format: movielens, download: {source: movielens, release: ml-10m}, columns: {}, sessionize: {}, split: {}}
 
-# Item vectors that are learned once, for any run that `uses` them.
-embed:
-  ml-100k-i2v: {dataset: ml-100k, method: item2vec, dim: 100, window: 5, epochs: 10}
-  demo-i2v: {dataset: demo, method: item2vec, dim: 100, window: 5, epochs: 10}
+# Features, each built once for all the runs that use it. Their names must differ from each other.
+graph:  # from the items' attributes and categories, and a triples file
+  ml-100k-graph: {dataset: ml-100k, min_triples: 2}
+  demo-graph: {dataset: demo}
+
+text:
+  demo-sif: {dataset: demo, method: sif}
+  # demo-minilm: {dataset: demo, method: sentence-transformers, model: sentence-transformers/all-MiniLM-L6-v2}
+
+image:  # ResNet-50; `path` repeats the dataset's
+  demo-resnet: {dataset: demo, path: data/demo/download/files}
+
+embed:  # item2vec uses the split; node2vec, kg-item2vec, line and transe use a graph
+  ml-100k-i2v: {dataset: ml-100k, method: item2vec, uses: split, dim: 100, window: 5, epochs: 10}
+  ml-100k-kg-i2v: {dataset: ml-100k, method: kg-item2vec, uses: features/ml-100k-graph, dim: 64}
+  demo-i2v: {dataset: demo, method: item2vec, uses: split, dim: 100, window: 5, epochs: 10}
+  demo-line: {dataset: demo, method: line, uses: features/demo-graph}
 
 # Each model's settings, for all of its runs. A block may also hold `train: {...}`.
 models:
@@ -56,6 +69,8 @@ models:
   sr-gnn: {}
   sasrec: {}
   cascade: {}
+  pdnn: {}  # {paper: true} takes the paper's own loss and values
+  tmrn: {}
   sr-i2v:
     alpha: 2.1  # each item weighs this many times the one before it
   gru4rec:
@@ -73,21 +88,25 @@ train:
 evaluate:
   k: [5, 10, 20]
 
-# A run is a model on a dataset. `uses` is what it reads: the split alone, or an embedding as well.
+# A run is a model on a dataset. `uses` is what it reads: the split alone, one feature as well,
+# or all of the dataset's features, of which `features` may name some.
 # Further keys override the model's block, as in {..., dim: 64, train: {epochs: 10, loss: bpr-max}}.
 runs:
   ml-100k-pop: {dataset: ml-100k, model: pop, uses: split}
   ml-100k-vstan: {dataset: ml-100k, model: vstan, uses: split}
-  ml-100k-sr-i2v: {dataset: ml-100k, model: sr-i2v, uses: embed/ml-100k-i2v}
+  ml-100k-sr-i2v: {dataset: ml-100k, model: sr-i2v, uses: features/ml-100k-i2v}
   ml-100k-gru4rec: {dataset: ml-100k, model: gru4rec, uses: split}
   ml-100k-glance: {dataset: ml-100k, model: glance, uses: split}
+  ml-100k-pdnn: {dataset: ml-100k, model: pdnn, uses: features/ml-100k-kg-i2v, train: {epochs: 10}}
   demo-synthetic-pop: {dataset: demo, model: pop, uses: split}
   demo-synthetic-vstan: {dataset: demo, model: vstan, uses: split}
-  demo-synthetic-sr-i2v: {dataset: demo, model: sr-i2v, uses: embed/demo-i2v}
+  demo-synthetic-sr-i2v: {dataset: demo, model: sr-i2v, uses: features/demo-i2v}
   demo-synthetic-gru4rec: {dataset: demo, model: gru4rec, uses: split}
   demo-synthetic-glance: {dataset: demo, model: glance, uses: split}
+  demo-synthetic-glance-content: {dataset: demo, model: glance, uses: features, features: [demo-graph, demo-sif, demo-resnet]}
+  demo-synthetic-tmrn: {dataset: demo, model: tmrn, uses: features/demo-line}
 
 # A cascade re-ranks the candidates of one or two of the runs above, which are not trained again for it.
 cascades:
-  ml-100k-cascade: {dataset: ml-100k, sources: [ml-100k-glance, ml-100k-vstan]}
-  demo-synthetic-cascade: {dataset: demo, sources: [demo-synthetic-glance, demo-synthetic-vstan]}
+  ml-100k-cascade: {dataset: ml-100k, sources: [ml-100k-glance, ml-100k-vstan], uses: features/ml-100k-graph}
+  demo-synthetic-cascade: {dataset: demo, sources: [demo-synthetic-glance-content, demo-synthetic-vstan], uses: features}

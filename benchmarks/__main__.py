@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import accuracy, loading, scale, training
+from benchmarks import accuracy, loading, scale, serving, training
 from benchmarks.measure import describe_machine
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -27,10 +27,68 @@ def peers(
                 loading.compare(rows, Path(work))
 
 
+@app.command("rectools")
+def rectools_command(path: Path) -> None:
+    """A sasrec epoch beside RecTools', on a table of long histories."""
+    with TemporaryDirectory() as work:
+        training.compare_with_rectools(path, Path(work))
+
+
 @app.command("accuracy")
-def accuracy_command(path: Path, models: list[str], format: str = "sessions", seeds: int = 3) -> None:
-    """`nextitem fit` with default settings: mean test figures, time and memory."""
-    accuracy.report(path, format, models, seeds)
+def accuracy_command(
+    path: Path,
+    models: list[str],
+    format: str = "sessions",
+    seeds: int = 3,
+    settings: Annotated[list[str] | None, typer.Option("--set")] = None,
+) -> None:
+    """`nextitem fit`: mean test figures, time and memory."""
+    accuracy.report(path, format, models, range(seeds), settings or [])
+
+
+@app.command("cascade")
+def cascade_command(path: Path, format: str = "sessions", seeds: int = 3, first_seed: int = 0) -> None:
+    """What each part of cascade adds."""
+    from benchmarks import cascade
+
+    with TemporaryDirectory() as work:
+        cascade.report(path, format, range(first_seed, first_seed + seeds), Path(work))
+
+
+@app.command("signals")
+def signals_command(seeds: int = 3) -> None:
+    """What each signal of the synthetic shop adds, and what its shuffle leaves of that."""
+    from benchmarks import signals
+
+    with TemporaryDirectory() as work:
+        signals.report(range(seeds), Path(work))
+
+
+@app.command("serving")
+def serving_command(sessions_file: Path, models: list[Path]) -> None:
+    """The speed of `recommend`, on every prefix of a file with a session per line."""
+    with TemporaryDirectory() as work:
+        serving.report(sessions_file, models, Path(work))
+
+
+@app.command("walks")
+def walks_command(path: Path, format: str = "table") -> None:
+    """Walks on a dataset's graph, beside fastnode2vec and PecanPy."""
+    from benchmarks import walks
+
+    with TemporaryDirectory() as work:
+        walks.compare(path, format, Path(work))
+
+
+@app.command("encoders")
+def encoders_command(
+    path: Path, format: str = "table", text_model: str = "sentence-transformers/all-MiniLM-L6-v2", sample: int = 256
+) -> None:
+    """The picture and text encoders, beside the plain use of their libraries."""
+    from benchmarks import encoders
+
+    with TemporaryDirectory() as work:
+        encoders.compare(path, format, text_model, sample, Path(work))
 
 
 @app.command("scale")

@@ -1,11 +1,15 @@
-"""A training epoch, beside RecBole's: the same cases, sizes and threads."""
+"""A training epoch, beside RecBole's or RecTools': the same data, sizes and threads."""
 
 import json
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.measure import header, ours, peer, row
+from nextitem.core.split import Split
 
 DIM, LENGTH, TIMED_BATCHES = 100, 20, 30
+SASREC = {"dim": 64, "blocks": 2, "heads": 2, "max_length": 200}
 RECBOLE_NAMES = {"gru4rec": "GRU4Rec", "narm": "NARM", "stamp": "STAMP", "sr-gnn": "SRGNN", "sasrec": "SASRec"}
 
 
@@ -23,6 +27,20 @@ def compare(sessions: Path | None, models: list[str], work: Path) -> None:
             result = ours("epoch", work / "ours", model, sizes, json.dumps(settings)).result
             assert result["cases"] == theirs["cases"], "both sides must train on the same cases"
             _ratio(f"`{model}` {name}", result["seconds"], theirs["seconds"])
+
+
+def compare_with_rectools(path: Path, work: Path) -> None:
+    """RecTools reads only each user's latest events, so its epoch has fewer cases than ours."""
+    ours("prepare", path.absolute(), "table", work / "ours")
+    log = Split.load(work / "ours" / "split").view("refit").log
+    np.savetxt(work / "events.csv", np.c_[log.sequences, log.items, np.arange(len(log))], "%d", ",", header="u,i,t")
+    theirs = peer("rectools", work, "events.csv", *SASREC.values()).result
+    header(f"On {path.name}", "nextitem", f"A RecTools epoch of {theirs['cases']:,} cases", "Ratio")
+    for name, settings in {"epoch": {}, "epoch, full softmax": {"negatives": "all"}}.items():
+        result = ours(
+            "epoch", work / "ours", "sasrec", json.dumps(SASREC | {"widening": 1}), json.dumps(settings)
+        ).result
+        _ratio(f"`sasrec` {name}, {result['cases']:,} cases", result["seconds"], theirs["seconds"])
 
 
 def _ratio(name: str, our_seconds: float, their_seconds: float) -> None:

@@ -38,7 +38,8 @@ def epoch(folder: str, model: str, model_values: str, train_values: str) -> dict
     """One whole epoch over train plus validation."""
     from nextitem.core.split import Split
     from nextitem.models import model_class
-    from nextitem.models.parts.base import Inputs, Profile
+    from nextitem.models.parts.base import Profile
+    from nextitem.models.parts.inputs import Inputs
     from nextitem.training.loop import Trainer
     from nextitem.training.settings import Run
 

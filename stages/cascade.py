@@ -10,4 +10,4 @@ with command():
     entry = Params().cascade(name)
     run, data = Run(entry.model, entry.model_values, entry.train_values), DATA / entry.dataset
     outputs = MODELS / name, METRICS / "curves" / name
-    train_cascade(run, data / "split", data / "tables" / "items.parquet", entry.inputs, *outputs)
+    train_cascade(run, data / "split", entry.features, entry.sources, *outputs)

@@ -1,11 +1,12 @@
 import sys
 
 from nextitem.core.console import command
-from nextitem.embeddings.embed import Item2VecSettings, embed
+from nextitem.embeddings.embed import embed
+from nextitem.embeddings.settings import parse_embed
 from nextitem.project.params import DATA, Params
 
 with command():
-    name = sys.argv[1]
-    entry = Params().entry("embed", name)
-    data = DATA / str(entry.pop("dataset"))
-    embed(data / "split", Item2VecSettings.parse(f"embed.{name}", entry), data / "embed" / name)
+    name, params = sys.argv[1], Params()
+    dataset, values, out = params.feature("embed", name)
+    graphs = params.features(f"embed.{name}", dataset, values, ("graph",))
+    embed(DATA / dataset / "split", next(iter(graphs), None), parse_embed(f"embed.{name}", values), out)

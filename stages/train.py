@@ -9,10 +9,4 @@ with command():
     name = sys.argv[1]
     entry = Params().run(name)
     run = Run(entry.model, entry.model_values, entry.train_values)
-    train(
-        run,
-        DATA / entry.dataset / "split",
-        next(iter(entry.inputs), None),
-        MODELS / name,
-        METRICS / "curves" / name,
-    )
+    train(run, DATA / entry.dataset / "split", entry.features, MODELS / name, METRICS / "curves" / name)

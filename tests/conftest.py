@@ -1,18 +1,30 @@
 import pytest
 from helpers import prepare
+from huggingface_hub.constants import HF_HOME
 from hypothesis import settings
 
 from nextitem.datasets.synthetic.shop import ShopSettings
 from nextitem.datasets.synthetic.write import write_shop
+from nextitem.knowledge.build import GraphSettings, build_graph
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Keeps vectors out of the user's cache, and downloaded models in it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", HF_HOME)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def shop(tmp_path_factory):
-    """A folder with a small synthetic shop in raw/, and its split in split/."""
+    """A folder with a small synthetic shop in raw/, its split in split/ and its graph in graph/."""
     work = tmp_path_factory.mktemp("shop")
     write_shop(work / "raw", "table", ShopSettings(sessions=1500, items=200, users=300))
     prepare(work / "raw", work)
+    build_graph(work / "tables", work / "split", GraphSettings(), work / "graph")
     return work

@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import lightgbm
 import numpy as np
+import polars as pl
 import pytest
 from helpers import histories_of, prepare, queries_of, scores_of
 
 from nextitem.core.errors import InputError
 from nextitem.core.split import TEST, VALID, Split
-from nextitem.core.traits import read_traits
 from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
 from nextitem.evaluation.ranking import Ranker
 from nextitem.models.parts.saved import Trained
@@ -15,7 +15,8 @@ from nextitem.models.reranking.counts import count
 from nextitem.models.reranking.features import describe, feature_names
 from nextitem.models.reranking.trees import DEPTH, Trees
 from nextitem.training import cascade
-from nextitem.training.settings import Run
+from nextitem.training.features import RunFeatures
+from nextitem.training.settings import Run, TrainSettings
 from nextitem.training.train import train
 
 
@@ -23,8 +24,8 @@ from nextitem.training.train import train
 def build(shop, tmp_path):
     def build(sources=("pop", "item-knn"), work=shop, **values):
         for name in sources:
-            train(Run(name, {}, {}), work / "split", None, tmp_path / name, tmp_path / "curves")
-        folders = work / "split", work / "tables" / "items.parquet", [tmp_path / name for name in sources]
+            train(Run(name, {}, {}), work / "split", [], tmp_path / name, tmp_path / "curves")
+        folders = work / "split", [shop / "graph"] * (work == shop), [tmp_path / name for name in sources]
         cascade.train_cascade(
             Run("cascade", {"min_cases": 100} | values, {}), *folders, tmp_path / "out", tmp_path / "c"
         )
@@ -48,7 +49,6 @@ def test_the_ranker_learns_from_nothing_that_saw_its_answers(build, shop, tmp_pa
     items, held_out = split.log.items.copy(), split.part == VALID
     items[held_out] = np.random.default_rng(0).integers(split.view("train").items, size=held_out.sum())
     replace(split, log=replace(split.log, items=items)).save(tmp_path / "noisy" / "split")
-    (tmp_path / "noisy" / "tables").symlink_to(shop / "tables")
     assert build(("vstan",), tmp_path / "noisy").training["validation"]["recall@20"] < 0.2  # chance is 0.1
 
 
@@ -79,7 +79,7 @@ def test_filters_come_first_and_the_rest_follow_in_the_sources_order(build, shop
 def test_a_source_from_another_split_is_refused(build, shop, tmp_path):
     build(("pop",))
     prepare(shop / "raw", tmp_path / "other", split={"test": 0.3})
-    folders = tmp_path / "other" / "split", shop / "tables" / "items.parquet", [tmp_path / "pop"]
+    folders = tmp_path / "other" / "split", [], [tmp_path / "pop"]
     with pytest.raises(InputError, match="another dataset or split"):
         cascade.train_cascade(Run("cascade", {}, {}), *folders, tmp_path / "x", tmp_path / "c")
 
@@ -95,22 +95,28 @@ def test_trees_predict_as_lightgbm_does():
 
 
 def test_features_hold_what_their_names_say(shop):
-    view = Split.load(shop / "split").view("train")
-    traits = read_traits(shop / "tables" / "items.parquet", view.item_ids)
-    assert traits.shape == (view.items, 2)  # category and brand
-    log = view.log
+    inputs = RunFeatures("cascade", Split.load(shop / "split"), [shop / "graph"], TrainSettings()).inputs("train")
+    view, log = inputs.view, inputs.view.log
+    vectors = np.random.default_rng(0).normal(size=(view.items, 64)).astype(np.float32)
+    counts = count(replace(inputs, content=inputs.content._replace(vectors=(vectors,))))
+    assert counts.kinds == 3  # the upper categories, the brand and the finest category
     follows = log.items[1:][(log.items[:-1] == 9) & (np.diff(log.sequences) == 0)]
     successor = np.bincount(follows).argmax()
     first = np.array([[5, successor, 9]], np.int32), np.array([[4, 3, 1]], np.float32)
     second = np.array([[9, 7, -1]], np.int32), np.array([[2, 1, -np.inf]], np.float32)
-    candidates, rows = describe(queries_of([[5, 8, 5, 9]]), [first, second], [2, 3], count(view, traits))
+    candidates, rows = describe(queries_of([[5, 8, 5, 9]]), [first, second], [2, 3], counts)
     assert candidates.values.tolist() == [5, successor, 9, 7]
-    column = dict(zip(feature_names(["a", "b"], 2), rows.T.tolist(), strict=True))
+    column = dict(zip(feature_names(["a", "b"], counts), rows.T.tolist(), strict=True))
     assert (column["visits"], column["steps since the last visit"]) == ([2, 0, 1, 0], [2, 0, 1, 0])
     assert (column["length"], column["share of repeats"]) == ([4] * 4, [0.25] * 4)
-    assert (column["a gap to the best"][:3], column["b rank"][2:]) == ([0, -1, -3], [0, -1])
+    assert column["a gap to the best"] == [0, -1, -3, -3]
+    assert np.exp(column["b log rank"]) == pytest.approx([3, 3, 1, 2])
     assert column["next, from the last item"][1] == pytest.approx(
         (follows == successor).sum() / (view.popularity[9] + 2)
     )
     assert column["popularity"] == pytest.approx(view.popularity[candidates.values] / len(log) * 1e6)
-    assert column["trait 1 shared with the last item"] == (traits[candidates.values, 1] == traits[9, 1]).tolist()
+    brands = dict(pl.read_csv(shop / "raw" / "items.csv").select("item", "brand").rows())
+    same = [brands[view.item_ids[item]] == brands[view.item_ids[9]] for item in candidates.values]
+    assert column["relation 1: likeness to the last item"] == same
+    session = np.average(vectors[[9, 5, 8, 5]], axis=0, weights=0.7 ** np.arange(4))
+    assert column["vectors 0: likeness to the session"] == pytest.approx(vectors[candidates.values] @ session, abs=1e-4)

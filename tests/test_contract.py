@@ -12,14 +12,16 @@ from helpers import histories_of, queries_of, read_json, scores_of
 import nextitem
 from nextitem.core.split import TEST, VALID, Split
 from nextitem.core.storage import read_arrays
-from nextitem.core.vectors import read_vectors
-from nextitem.embeddings.embed import Item2VecSettings, embed
+from nextitem.embeddings.embed import embed
+from nextitem.embeddings.settings import Item2VecSettings, LineSettings
 from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
 from nextitem.models import model_class, model_names
-from nextitem.models.parts.base import Inputs, Profile, Range
+from nextitem.models.parts.base import Profile, Range
 from nextitem.models.parts.neural import NeuralModel
 from nextitem.models.parts.saved import Trained
 from nextitem.project.fit import train_with_sources
+from nextitem.project.plan import Features
+from nextitem.training.features import RunFeatures
 from nextitem.training.fitting import fit_model
 from nextitem.training.loop import Trainer
 from nextitem.training.settings import Run
@@ -38,20 +40,26 @@ class Subject:
 
 @pytest.fixture(scope="module")
 def split(shop):
-    embed(shop / "split", Item2VecSettings(dim=32), shop / "vectors")
+    embed(shop / "split", None, Item2VecSettings(dim=32), shop / "vectors")
+    embed(shop / "split", shop / "graph", LineSettings(), shop / "taxonomy")
     return Split.load(shop / "split")
 
 
-@pytest.fixture(scope="module")
-def inputs(shop, split):
-    view = split.view("train")
-    return Inputs(view, read_vectors(shop / "vectors", view))
+def features_for(name, shop, content=False):
+    required = next(iter(model_class(name).requires - {"sources"}), None)
+    return Features([shop / "graph"] * content, required and shop / required)
 
 
-def train_into(folder, name, shop, split_folder=None, **settings):
-    run = Run(name, {"min_cases": 100} if name == "cascade" else {}, QUICK | settings)
-    folders = shop / "tables", split_folder or shop / "split", shop / "vectors"
-    train_with_sources(run, *folders, folder, folder.parent)
+def set_up(name, shop, split, content=False, **settings):
+    """The arguments of a trainer."""
+    config, settings = Run(name, {}, QUICK | settings).resolve(Profile.of(split.view("train")))
+    inputs = RunFeatures(name, split, features_for(name, shop, content).of(name), settings).inputs("train")
+    return model_class(name), config, inputs, settings
+
+
+def train_into(folder, name, shop, split_folder=None):
+    run = Run(name, {"min_cases": 100} if name == "cascade" else {}, QUICK)
+    train_with_sources(run, split_folder or shop / "split", features_for(name, shop), folder, folder.parent)
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
@@ -78,9 +86,9 @@ def test_learns_the_planted_signal(subject, cases):
 
 
 @pytest.mark.parametrize("name", NEURAL)
-def test_every_parameter_is_trained(name, inputs):
-    config, settings = Run(name, {}, QUICK | {"weight_decay": 0}).resolve(Profile.of(inputs.view))
-    trainer = Trainer(model_class(name), config, inputs, settings)
+def test_every_parameter_is_trained_those_for_content_too(name, shop, split):
+    trainer = Trainer(*set_up(name, shop, split, content=True, weight_decay=0))
+    assert any(".content." in key for key, _ in trainer.model.named_parameters())
     before = {key: weight.detach().clone() for key, weight in trainer.model.named_parameters()}
     list(trainer.epochs(1))
     assert [key for key, weight in trainer.model.named_parameters() if torch.equal(weight, before[key])] == []
@@ -107,10 +115,15 @@ def test_a_very_long_history_gives_finite_scores(subject):
 
 
 @pytest.mark.parametrize("name", [name for name in model_names() if "sources" not in model_class(name).requires])
-def test_saving_and_loading_keep_the_scores(name, split, inputs, tmp_path):
-    view = inputs.view
-    config, settings = Run(name, {}, QUICK).resolve(Profile.of(view))
-    model = fit_model(model_class(name), config, inputs, settings, epochs=1).model
+def test_saving_and_loading_keep_the_scores(name, shop, split, tmp_path):
+    arguments = set_up(name, shop, split, content=True)
+    view = arguments[2].view
+    if name in NEURAL:  # as it stands in training, with its content apart from its tables
+        trainer = Trainer(*arguments)
+        list(trainer.epochs(1))
+        model = trainer.model
+    else:
+        model = fit_model(*arguments, epochs=1).model
     Trained(name, model, view.item_ids, view.popularity, split.rules, {}).save(tmp_path)
     cases = split.cases(VALID, view.items)
     np.testing.assert_array_equal(scores_of(Trained.load(tmp_path).model, cases), scores_of(model, cases))
@@ -137,8 +150,8 @@ def test_recommend_reproduces_the_metrics(subject, split, cases, tmp_path):
     assert np.mean(reciprocal) == pytest.approx(subject.metrics["mrr@20"], abs=1e-5)
 
 
-def test_validation_ranks_and_candidates_are_kept(subject, split, inputs):
-    kept, cases = read_arrays(subject.folder / "validation.safetensors"), split.cases(VALID, inputs.view.items)
+def test_validation_ranks_and_candidates_are_kept(subject, split):
+    kept, cases = read_arrays(subject.folder / "validation.safetensors"), split.cases(VALID, split.view("train").items)
     listed = (kept["ranks"] >= 1) & (kept["ranks"] <= 20)
     if "sources" not in subject.trained.model.requires:
         np.testing.assert_array_equal(listed, (kept["items"][:, :20] == cases.targets.values[:, None]).any(axis=1))

@@ -1,5 +1,6 @@
 """Each fast model against a slow, literal version of its equations, one prefix at a time."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -11,8 +12,8 @@ from torch.nn.functional import normalize
 from nextitem.core.errors import InputError
 from nextitem.core.split import Split
 from nextitem.models import model_class
-from nextitem.models.parts.base import Inputs, Sizes
 from nextitem.models.parts.batch import Batch
+from nextitem.models.parts.inputs import Inputs, Sizes
 
 LENGTH = 6
 
@@ -87,7 +88,34 @@ def sasrec(model, history):
     return model.items.weight @ model.norm(x[-1])
 
 
+def pdnn(model, history, liked=None):
+    table, h = normalize(model.items.weight), model.config.short_length
+    x, long = table * table.shape[1] ** 0.25, torch.zeros(2 * model.config.long_dim, dtype=torch.double)
+    earlier = [item for place, item in enumerate(history[:-h]) if liked is None or liked[place]]
+    if earlier:
+        states = x[earlier[-model.config.long_length :]]
+        for ahead, back in zip(model.long.ahead, model.long.back, strict=True):
+            states = torch.cat([ahead(states)[0], back(states.flip(0))[0].flip(0)], 1)
+        long = states.mean(0)
+    return cosine(model, model.fuse(torch.cat([model.short(x[history[-h:]])[0][-1], long])))
+
+
+def tmrn(model, history):
+    q, empty = model.items.weight, torch.zeros(model.sizes.vector_dim, dtype=torch.double)
+    c = [torch.stack([model.categories.weight[n] if n >= 0 else empty for n in level]) for level in model.paths.T]
+    h = gru(model.gru, normalize(q)[history])[-1]
+    queue, found, v = history[-model.config.memory :], [h], model.first_query(h).tanh()
+    for level, hop in zip(c, model.hops, strict=True):
+        memory = torch.cat([normalize(q)[queue], normalize(level)[queue]], 1)
+        found.append(v := hop(torch.cat([v, (memory @ v).softmax(0) @ memory])).tanh())
+    items = normalize(model.item(torch.cat([q, *c], 1)))
+    return model.config.scale * items @ normalize(model.user(torch.cat(found)), dim=0)
+
+
+SMALL = {"pdnn": {"short_length": 2, "long_length": 3, "long_dim": 4}, "tmrn": {"memory": 3}}
 NEURAL = {
+    "pdnn": pdnn,
+    "tmrn": tmrn,
     "gru4rec": gru4rec,
     "glance": glance,
     "narm": narm,
@@ -109,13 +137,15 @@ def view(shop):
 
 def build(name, view, **settings):
     kind = model_class(name)
-    return kind(kind.config_class().parse("model", settings), Sizes.of(view))
+    return kind(kind.config_class().parse("model", settings), replace(Sizes.of(view), vector_dim=8, categories=9))
 
 
 @pytest.mark.parametrize("name", NEURAL)
 def test_neural_scores_and_gradients(name, view):
     torch.manual_seed(0)
-    model = build(name, view, dim=12, max_length=LENGTH).double().eval()
+    model = build(name, view, dim=12, max_length=LENGTH, **SMALL.get(name, {})).double().eval()
+    if name == "tmrn":
+        model.paths.random_(-1, 9)
     for weight in model.parameters():
         torch.nn.init.normal_(weight, std=0.4)
     cases = view.cases.take(np.arange(80))
@@ -123,12 +153,37 @@ def test_neural_scores_and_gradients(name, view):
 
     encoded = model.encode(Batch.latest(cases, LENGTH, torch.device("cpu")))
     fast = encoded @ model.item_vectors(torch.arange(view.items)).T
-    slow = torch.stack([NEURAL[name](model, history[-LENGTH:]) for history in histories_of(cases)])
+    slow = torch.stack(
+        [NEURAL[name](model, history if name == "pdnn" else history[-LENGTH:]) for history in histories_of(cases)]
+    )
     torch.testing.assert_close(fast, slow)
 
     direction, weights = torch.randn_like(fast), list(model.parameters())
     for ours, theirs in zip(*(torch.autograd.grad(scores, weights, direction) for scores in (fast, slow)), strict=True):
         torch.testing.assert_close(ours.to_dense(), theirs.to_dense())
+
+
+def test_pdnns_long_term_reads_liked_events_alone(view):
+    model = build("pdnn", view, **SMALL["pdnn"], liked_actions="cart,purchase").double().eval()
+    model.learn(Inputs(view, np.random.default_rng(0).normal(size=(view.items, 8))))
+    history, ratings = [1, 2, 3, 4, 5, 6, 7], np.array([5, 3, np.nan, 4, 5, 1, 1])
+    actions = np.array([view.rules.actions.index(name) for name in ["cart"] * 4 + ["view"] * 3])
+    queries = queries_of([history])
+    queries = replace(queries, log=replace(queries.log, ratings=ratings, actions=actions))
+    fast = model.encode(Batch.latest(queries, 1, torch.device("cpu"))) @ model.item_vectors(torch.arange(view.items)).T
+    torch.testing.assert_close(fast[0], pdnn(model, history, liked=[True, False, True, True, False]))
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_pdnn_in_training_reads_nothing_from_a_cases_future(view, exact):
+    model = build("pdnn", view, **SMALL["pdnn"], exact=exact, dropout=0).train()
+
+    def encode(history):
+        cases = replace(queries_of([history]), sequences=np.zeros(4, int), ends=np.arange(6, 10))
+        return model.encode(Batch(cases, np.full(4, 5), torch.device("cpu")))
+
+    before, after = encode([1, 2, 3, 4, 5, 6, 7, 8, 9, 10]), encode([1, 2, 3, 4, 5, 6, 7, 20, 21, 22])
+    assert torch.isclose(before, after).all(1).tolist() == [True, True, False, False]
 
 
 def test_sr_i2v(view):

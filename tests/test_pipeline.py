@@ -15,21 +15,28 @@ from nextitem.project.params import Dataset
 SMALL = """
 datasets:
   a: {path: data/a/download/files, format: table, columns: {}, sessionize: {},
-      download: {source: generated, sessions: 300, items: 40, pictures: false}, split: {test: 0.1}}
+      download: {source: generated, sessions: 300, items: 24}, split: {test: 0.1}}
   b: {path: raw/b, format: table, download: {}, columns: {}, sessionize: {}, split: {test: 0.1}}
+graph:
+  kg: {dataset: a}
+text:
+  sif: {dataset: a, dim: 8}
+image:
+  resnet: {dataset: a, path: data/a/download/files}
 embed:
-  i2v: {dataset: a, dim: 8}
+  i2v: {dataset: a, dim: 8, method: kg-item2vec, uses: features/kg}
 models: {pop: {}, cascade: {min_cases: 50}, sr-i2v: {alpha: 2.1}, glance: {dim: 8, train: {epochs: 2}}}
 train: {seed: 0}
 evaluate: {k: [10, 20]}
 runs:
   a-pop: {dataset: a, model: pop, uses: split}
-  a-sr-i2v: {dataset: a, model: sr-i2v, uses: embed/i2v}
-  a-glance: {dataset: a, model: glance, uses: split}
+  a-sr-i2v: {dataset: a, model: sr-i2v, uses: features/i2v}
+  a-glance: {dataset: a, model: glance, uses: features}
   b-pop: {dataset: b, model: pop, uses: split}
 cascades:
-  b-cascade: {dataset: b, sources: [b-pop]}
+  b-cascade: {dataset: b, sources: [b-pop], uses: split}
 """
+GLANCE = {"train@a-glance", "evaluate@a-glance", "report"}
 CASCADE = {"cascade@b-cascade", "evaluate-cascade@b-cascade", "report"}
 
 
@@ -54,7 +61,7 @@ def project(tmp_path_factory, shop):
     (folder / "params.yaml").write_text(SMALL)
     (folder / "raw" / "b").mkdir(parents=True)
     (folder / "raw" / "b" / "events.csv").write_bytes((shop / "raw" / "events.csv").read_bytes())
-    assert len(repro(folder)) == 20
+    assert len(repro(folder)) == 23
     commit(folder)
     return folder
 
@@ -82,7 +89,7 @@ def test_a_models_file_reruns_its_runs_with_the_projects_own_code(project):
 
 
 def test_a_datasets_split_reruns_that_dataset_from_the_split_on(project):
-    edit(project / "params.yaml", "split: {test: 0.1}}\nembed", "split: {test: 0.2}}\nembed")
+    edit(project / "params.yaml", "split: {test: 0.1}}\ngraph", "split: {test: 0.2}}\ngraph")
     assert repro(project) == {"split@b", "train@b-pop", "evaluate@b-pop", *CASCADE}
 
 
@@ -93,7 +100,13 @@ def test_a_cascades_setting_does_not_retrain_its_sources(project):
 
 def test_an_embedding_reruns_only_the_runs_that_use_it(project):
     edit(project / "params.yaml", "dataset: a, dim: 8", "dataset: a, dim: 12")
-    assert repro(project) == {"embed@i2v", "train@a-sr-i2v", "evaluate@a-sr-i2v", "report"}
+    assert repro(project) == {"embed@i2v", "train@a-sr-i2v", "evaluate@a-sr-i2v", *GLANCE}
+
+
+def test_a_new_split_encodes_neither_text_nor_pictures_again(project):
+    edit(project / "params.yaml", "items: 24}, split: {test: 0.1}", "items: 24}, split: {test: 0.2}")
+    stages = set(re.findall(r"Running stage '(.*)'", run("dvc", "repro", "train@a-glance", cwd=project).stdout))
+    assert stages == {"split@a", "graph@kg", "embed@i2v", "train@a-glance"}
 
 
 def test_plots_show_loss_and_validation(project):
@@ -120,9 +133,12 @@ print("\\nIMPORTED", *(m.__file__ for name, m in sys.modules.items() if name.sta
         "ingest@a",
         "sessionize@a",
         "split@a",
+        "graph@kg",
+        "text@sif",
+        "image@resnet",
         "embed@i2v",
         "train@a-glance",
-        "evaluate@a-sr-i2v",
+        "evaluate@a-glance",
         "cascade@b-cascade",
         "report",
     ],

@@ -92,6 +92,14 @@ def test_leave_one_out_is_the_default_without_a_clock():
         cut(events, protocol="time")
 
 
+def test_long_histories_each_give_several_validation_cases():
+    events = log_of("ab" * 25 + "wxyz", "ab" * 25 + "wxyz", "abcde")
+    for setting, held_out in ("auto", "wxy"), (1, "y"):
+        split, _ = cut(events, protocol="leave-one-out", valid_per_sequence=setting)
+        assert "".join(case[-1] for case in cases_of(split, VALID)) == held_out * 2 + "d"
+        assert [case[-1] for case in cases_of(split, TEST)] == ["z", "z", "e"]
+
+
 def test_target_actions_decide_the_cases_and_input_actions_the_histories():
     events = log_of("abcdefgh", "cegh").with_columns(action=pl.Series(list("vvbvbvbv" + "vvvv")))
     split, _ = cut(events, {"input_actions": "v", "target_actions": "b"}, protocol="leave-one-out")

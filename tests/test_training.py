@@ -1,24 +1,28 @@
+import re
 from collections import Counter
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from helpers import queries_of
+from helpers import prepare, queries_of
 from torch.nn.functional import cross_entropy, logsigmoid
 
 from nextitem.core.errors import InputError
-from nextitem.core.split import VALID, Split
+from nextitem.core.hardware import choose_dtype
+from nextitem.core.split import TEST, VALID, Split
 from nextitem.evaluation.metrics import measure
 from nextitem.evaluation.ranking import Ranker
 from nextitem.models import model_class
-from nextitem.models.parts.base import Inputs, Profile
+from nextitem.models.parts.base import Profile
+from nextitem.models.parts.inputs import Inputs
 from nextitem.models.parts.layers import Dropout, Table
 from nextitem.models.parts.repeats import RepeatConfig, add_repeat_bonus
 from nextitem.models.parts.saved import Trained
 from nextitem.training.batches import Batches, Negatives
 from nextitem.training.fitting import fit_model
-from nextitem.training.hardware import choose_dtype
+from nextitem.training.loop import Trainer
 from nextitem.training.losses import Contrast, ranking_loss
 from nextitem.training.optimizer import Optimizer
 from nextitem.training.repeats import choose_repeat_bonus
@@ -158,7 +162,7 @@ def test_the_repeat_bonus_goes_where_validation_points(target):
         out[:, 0] = [0, 2, 2, 1.8, 0]
 
     ranker, cases = Ranker(score, np.ones(5), False), queries_of([[1, 2]], [[target]])
-    last, earlier = choose_repeat_bonus(ranker, cases, "mrr@20")
+    last, earlier = choose_repeat_bonus(ranker, cases, TrainSettings(monitor="mrr@20"))
     scores = np.array([[0], [2], [2], [1.8], [0]], np.float32)
     add_repeat_bonus(RepeatConfig(repeat_bonus=(last, earlier)), queries_of([[1, 1, 2]]), scores)
     assert scores.argmax() == target
@@ -190,13 +194,13 @@ def test_a_diverging_loss_names_the_settings(split):
 
 def test_the_refit_learns_from_validation_unless_switched_off(shop, split, tmp_path):
     for refit, mask in (True, split.in_refit), (False, split.in_train):
-        train(Run("pop", {}, {"refit": refit}), shop / "split", None, tmp_path / "model", tmp_path / "curves")
+        train(Run("pop", {}, {"refit": refit}), shop / "split", [], tmp_path / "model", tmp_path / "curves")
         assert Trained.load(tmp_path / "model").model.counts.sum() == mask.sum()
 
 
 def test_a_missing_input_fails_before_training(shop, tmp_path):
     with pytest.raises(InputError, match="needs item vectors"):
-        train(Run("sr-i2v", {}, {}), shop / "split", None, tmp_path / "model", tmp_path / "curves")
+        train(Run("sr-i2v", {}, {}), shop / "split", [], tmp_path / "model", tmp_path / "curves")
     assert not list(tmp_path.iterdir())
 
 
@@ -205,3 +209,29 @@ def test_events_that_are_targets_only_never_reach_the_model(split):
     cases = replace(split, is_input=is_input).view("train").cases
     assert set(cases.log.actions) == {split.rules.actions.index("view")}
     assert cases.lengths.min() == 1
+
+
+def test_a_refit_on_few_more_events_repeats_only_the_last_epochs(shop, tmp_path, caplog):
+    caplog.set_level("INFO", "nextitem")
+    split, _ = prepare(shop / "raw", tmp_path, sessions={"by": "user"}, split={"protocol": "leave-one-out"})
+    held_out = np.flatnonzero(split.part == VALID)[-5:]
+    items = np.where(np.isin(np.arange(len(split.log)), held_out), len(split.item_ids), split.log.items)
+    replace(split, log=replace(split.log, items=items), item_ids=[*split.item_ids, "late"]).save(tmp_path / "split")
+    train(Run("gru4rec", {}, {"epochs": 6, "batch_size": 1024}), tmp_path / "split", [], tmp_path / "model", tmp_path)
+    trained = Trained.load(tmp_path / "model")
+    assert trained.item_ids[-1] == "late"
+    assert re.findall(r"refit epoch (\d+)", caplog.text) == [str(trained.training["best_epoch"])]
+    cases = split.cases(TEST, len(split.item_ids))
+    assert (
+        measure(trained.ranker.rank(cases, 20), cases.targets, [20], 1)["recall@20"] > 0.3
+    )  # popularity gives about 0.2
+
+
+def test_a_resumed_trainer_goes_on_as_the_first_would(split):
+    view = split.view("train")
+    config, settings = Run("glance", {"dropout": 0}, {"epochs": 3}).resolve(Profile.of(view))
+    first, second = (Trainer(model_class("glance"), config, Inputs(view), settings) for _ in range(2))
+    list(first.epochs(2))
+    second.resume(2, first.state())
+    second._random, second._negatives = deepcopy((first._random, first._negatives))
+    assert list(second.epochs(3)) == list(first.epochs(3))

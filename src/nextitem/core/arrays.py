@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+NO_ITEMS = np.empty(0, np.int64)
+
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
     """Where each list starts, and after them where the last one ends."""
@@ -62,6 +64,18 @@ def stable_order(keys: np.ndarray) -> np.ndarray:
         order = packed.view(np.int64) if order is None else order[packed.view(np.int64)]
     assert order is not None
     return order
+
+
+def distinct_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Ascending. Both must fit 31 bits."""
+    keys = np.sort(first.astype(np.int64) << 32 | second)
+    keys = keys[changes(keys)]
+    return (keys >> 32).astype(np.int32), keys.astype(np.int32)
+
+
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    """Each of length 1; a zero vector stays zero."""
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
 
 
 @dataclass(frozen=True)

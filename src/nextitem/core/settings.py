@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -28,12 +28,14 @@ def _duration(text: str) -> str:
     return text
 
 
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else str(value).split(",")
+def listed(value: Any) -> Any:
+    return (
+        value if isinstance(value, list | tuple) else [name.strip() for name in str(value).split(",") if name.strip()]
+    )
 
 
 Duration = Annotated[str, AfterValidator(_duration)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -52,6 +54,11 @@ class Settings(BaseModel):
                 raise unknown("setting", key, (f"{block}.{name}" for name in cls.model_fields)) from None
             given = f" = {fault['input']!r}" if fault["loc"] and fault["type"] != "missing" else ""
             raise InputError(f"{key}{given}: {fault['msg'].removeprefix('Value error, ')}.") from None
+
+
+class HardwareSettings(Settings):
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
 
 
 def merge(block: str, *layers: Values | None) -> dict[str, Any]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from nextitem.core.arrays import Ragged, changes, offsets_of, run_offsets
+from nextitem.core.arrays import NO_ITEMS, Ragged, changes, offsets_of, run_offsets
 from nextitem.core.log import Log
 from nextitem.core.queries import Queries
 from nextitem.core.storage import read_arrays, read_json, read_manifest, write_arrays, write_json, write_manifest
@@ -45,12 +46,17 @@ class Split:
     user_ids: list[str]
     rules: Rules
 
-    def view(self, name: ViewName) -> View:
-        return View(self, name)
+    @cached_property
+    def fingerprint(self) -> str:
+        learned = np.packbits([self.in_train, self.in_refit]).tobytes()
+        return sha256("\0".join(self.item_ids).encode() + learned).hexdigest()
 
-    def cases(self, part: int, known: int) -> Queries:
-        """The cases of a held-out part, for a model that knows the first `known` items."""
-        readable = self.is_input & (self.log.items < known)
+    def view(self, name: ViewName, cold_items: bool = False) -> View:
+        return View(self, name, cold_items)
+
+    def cases(self, part: int, known: int, blank: np.ndarray = NO_ITEMS) -> Queries:
+        """The cases of a held-out part, for a model that knows the first `known` items, except the `blank` ones."""
+        readable = self.is_input & (self.log.items < known) & ~np.isin(self.log.items, blank)
         return self.queries(self.is_case & (self.part == part), readable, self.rules.top_n)
 
     def queries(self, is_case: np.ndarray, readable: np.ndarray, one_per_sequence: bool = False) -> Queries:
@@ -80,15 +86,16 @@ class Split:
 class View:
     """The events that a model or an embedding may learn from."""
 
-    def __init__(self, split: Split, name: ViewName) -> None:
+    def __init__(self, split: Split, name: ViewName, cold_items: bool) -> None:
         self._split = split
         self._mask = split.in_train if name == "train" else split.in_refit
         self.name = name
         self.rules = split.rules
         self.log = split.log.keep(self._mask)
-        self.popularity = np.bincount(self.log.items)
-        self.items = len(self.popularity)  # the catalogue's first `items` are the ones seen in this view
+        self.popularity = np.bincount(self.log.items, minlength=len(split.item_ids) * cold_items)
+        self.items = len(self.popularity)  # the items seen in this view come first in the catalogue
         self.item_ids = split.item_ids[: self.items]
+        self.user_ids = split.user_ids
         self.users = len(split.user_ids)
 
     @cached_property

@@ -1,23 +1,22 @@
-"""Pretrained item vectors on disk: a Parquet file for each view, keyed by the users' own ids."""
+"""Vectors on disk: Parquet, keyed by the users' own ids, so that they outlive a split and can be used elsewhere."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from nextitem.core.errors import InputError
-from nextitem.core.split import View
+
+def write_vectors(path: Path, names: Sequence[str], vectors: np.ndarray, key: str = "item") -> None:
+    column = pa.FixedSizeListArray.from_arrays(vectors.astype(np.float32, copy=False).ravel(), vectors.shape[1])
+    path.parent.mkdir(exist_ok=True)
+    pq.write_table(pa.table({key: pa.array(names, pa.large_string()), "vector": column}), path, use_dictionary=False)
 
 
-def write_vectors(folder: Path, view: View, vectors: np.ndarray) -> None:
-    column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
-    table = pa.table({"item": view.item_ids, "vector": column})
-    pq.write_table(table, folder / f"{view.name}.parquet", use_dictionary=False)
-
-
-def read_vectors(folder: Path, view: View) -> np.ndarray:
-    table = pq.ParquetFile(folder / f"{view.name}.parquet").read()
-    if table["item"].to_pylist() != view.item_ids:
-        raise InputError(f"The vectors in {folder} were learned on another dataset or split.")
-    return table["vector"].combine_chunks().flatten().to_numpy().reshape(view.items, -1)
+def read_vectors(path: Path, names: Sequence[str] = ()) -> tuple[np.ndarray, np.ndarray]:
+    """All the file's vectors, and for each name its row there, or -1."""
+    keys, column = pq.ParquetFile(path).read().columns
+    rows = pc.index_in(pa.array(names, pa.large_string()), value_set=keys).fill_null(-1).to_numpy()
+    return column.combine_chunks().flatten().to_numpy().reshape(len(keys), -1), rows

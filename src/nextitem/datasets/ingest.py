@@ -13,7 +13,7 @@ from nextitem.datasets.items import merge_items
 from nextitem.datasets.parsing.source import Source
 from nextitem.datasets.settings import ColumnSettings
 from nextitem.datasets.side_files import SIDE_FILES, read_images, read_items, read_triples
-from nextitem.datasets.tables import ATTRIBUTE, SYNTHETIC_MARK, TRIPLES, Facts
+from nextitem.datasets.tables import ATTRIBUTE, SYNTHETIC_MARK, TAXONOMY, TRIPLES, Facts, category_entity
 
 
 def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path) -> None:
@@ -53,15 +53,19 @@ def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path) ->
 
 def _attribute_triples(items: pl.DataFrame) -> list[pl.LazyFrame]:
     """(item, brand, `brand:acme`) for each attribute value, and the same for the item's place in the taxonomy."""
-    values = {name.removeprefix(ATTRIBUTE): pl.col(name) for name in items.columns if name.startswith(ATTRIBUTE)}
-    values["taxonomy"] = pl.concat_list(pl.col("taxonomy").list.join(" > "))
+    tails = [
+        (relation, pl.col(name).list.eval(pl.lit(f"{relation}:") + pl.element().filter(pl.element() != "")))
+        for name in items.columns
+        if (relation := name.removeprefix(ATTRIBUTE)) != name
+    ]
+    path = pl.when(pl.col("taxonomy").list.len() > 0).then("taxonomy")
+    tails.append((TAXONOMY, pl.concat_list(category_entity(path))))
     return [
         items.lazy()
-        .select(head="item", relation=pl.lit(relation), tail=lists)
+        .select(head="item", relation=pl.lit(relation), tail=lists, head_is_item=True, tail_is_item=False)
         .explode("tail")
-        .filter(pl.col("tail") != "")
-        .with_columns(tail=pl.lit(f"{relation}:") + pl.col("tail"), head_is_item=True, tail_is_item=False)
-        for relation, lists in values.items()
+        .drop_nulls("tail")
+        for relation, lists in tails
     ]
 
 

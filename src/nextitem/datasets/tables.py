@@ -29,7 +29,13 @@ TRIPLES = pl.Schema(
         "tail_is_item": pl.Boolean(),
     }
 )
+TAXONOMY = "taxonomy"  # the relation from an item to its finest category
 SYNTHETIC_MARK = "SYNTHETIC.txt"  # a file of this name among a dataset's files marks all its results
+
+
+def category_entity(path: pl.Expr) -> pl.Expr:
+    """The name in the triples of the category at the end of a list of levels."""
+    return pl.lit(f"{TAXONOMY}:") + path.list.join(" > ")
 
 
 @dataclass

@@ -1,23 +1,79 @@
-"""The embed stage: item vectors for both views of a split."""
+"""The embed stage: vectors for both views of a split."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
+
 from nextitem.core.console import notes
-from nextitem.core.errors import InputError
-from nextitem.core.split import VIEWS, Split
-from nextitem.core.storage import staged_folder
+from nextitem.core.controls import shuffled_events, shuffled_graph
+from nextitem.core.errors import InputError, some
+from nextitem.core.feature import ITEM_VECTORS, Feature
+from nextitem.core.graph import Graph
+from nextitem.core.split import VIEWS, Split, View
+from nextitem.core.storage import staged_folder, write_arrays
 from nextitem.core.vectors import write_vectors
-from nextitem.embeddings.item2vec import Item2VecSettings, item2vec
+from nextitem.embeddings.settings import EmbedSettings, Item2VecSettings, LineSettings, TransESettings
 
 
-def embed(split_folder: Path, settings: Item2VecSettings, out: Path) -> None:
-    split = Split.load(split_folder)
-    views = [split.view(name) for name in VIEWS]
-    if views[0].items < 2:
-        raise InputError("item2vec needs at least two different items in the training events.")
-    notes.info("item2vec: %d epochs over %s events", settings.epochs, f"{len(views[-1].log):,}")
+def embed(split_folder: Path, graph_folder: Path | None, settings: EmbedSettings, out: Path) -> None:
+    if ("graph" in settings.signals) != (graph_folder is not None):
+        need = "reads no graph: give it `uses: split`" if graph_folder else "needs `uses: features/<a graph's name>`"
+        raise InputError(f"{settings.method} {need}.")
+    if idle := set(settings.shuffle) - set(settings.signals):
+        raise InputError(f"{settings.method} does not learn from {some(sorted(idle))}, so cannot shuffle that.")
+    split, graph = Split.load(split_folder), None
+    if graph_folder:
+        Feature.load(graph_folder, split)
+        graph = shuffled_graph(Graph.load(graph_folder), settings.shuffle, settings.seed)
+    events = shuffled_events(split, settings.shuffle, settings.seed)
+    reads_events = "order" in settings.signals or bool(graph and graph.collaborative)
+    notes.info("%s: %d epochs", settings.method, settings.epochs)
+
     # Each view keeps to one thread to stay repeatable, but the two can run side by side.
     with staged_folder(out) as draft, ThreadPoolExecutor() as pool:
-        for view, vectors in zip(views, pool.map(lambda view: item2vec(view, settings), views), strict=True):
-            write_vectors(draft, view, vectors)
+        views = [events.view(name) for name in VIEWS[: 1 + reads_events]]
+        list(pool.map(lambda view: _learn(view, graph, split.item_ids, settings, draft / view.name), views))
+        if not reads_events:
+            shutil.copytree(draft / "train", draft / "refit")
+        Feature(draft, "embed", list(settings.signals), list(settings.shuffle), split.fingerprint).save()
+
+
+def _learn(view: View, graph: Graph | None, ids: list[str], settings: EmbedSettings, out: Path) -> None:
+    graph = graph.on(view) if graph else None
+    if isinstance(settings, Item2VecSettings):
+        from nextitem.embeddings.item2vec import item2vec
+
+        items, vectors = item2vec(view, graph, settings)
+    elif graph and isinstance(settings, LineSettings):
+        items, vectors = _by_taxonomy(graph, settings, out)
+    else:
+        assert graph and isinstance(settings, TransESettings)
+        items, vectors = _by_translation(graph.with_inverses(), settings, out)
+    write_vectors(out / ITEM_VECTORS, [ids[item] for item in items], vectors)
+
+
+def _by_taxonomy(graph: Graph, settings: LineSettings, out: Path) -> tuple[np.ndarray, np.ndarray]:
+    """An item's vector is the mean of its categories'."""
+    from nextitem.embeddings.line import line
+
+    placed = graph.paths >= 0
+    if not placed.any():
+        raise InputError("line needs a taxonomy, and the graph has none. Give the items a `category` column.")
+    paths = graph.paths.copy()
+    categories, paths[placed] = np.unique(paths[placed], return_inverse=True)
+    vectors, items = line(paths, settings), np.flatnonzero(placed[:, 0])
+    write_vectors(out / "categories.parquet", [graph.entities[entity] for entity in categories], vectors, "category")
+    write_arrays(out / "paths.safetensors", {"paths": paths})
+    return items, (vectors[paths[items]] * placed[items, :, None]).sum(1) / placed[items].sum(1, keepdims=True)
+
+
+def _by_translation(graph: Graph, settings: TransESettings, out: Path) -> tuple[np.ndarray, np.ndarray]:
+    from nextitem.embeddings.transe import transe
+
+    entities, relations = transe(graph, settings)
+    write_vectors(out / "entities.parquet", graph.entities[graph.items :], entities[graph.items :], "entity")
+    write_vectors(out / "relations.parquet", graph.relations, relations, "relation")
+    items = np.unique(graph.triples[graph.triples[:, 0] < graph.items, 0])
+    return items, entities[items]

@@ -1,47 +1,31 @@
-"""item2vec: word2vec with sequences as sentences and items as words."""
-
-from collections.abc import Iterator
-from itertools import pairwise
-from typing import Literal
+"""item2vec: word2vec with items as words, and with sequences, walks on the graph, or both as sentences."""
 
 import numpy as np
-from gensim.models import Word2Vec
-from gensim.models.word2vec import MAX_WORDS_IN_BATCH
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from nextitem.core.log import Log
-from nextitem.core.settings import Settings
+from nextitem.core.arrays import Ragged, offsets_of
+from nextitem.core.errors import InputError
+from nextitem.core.graph import Graph
+from nextitem.core.skipgram import word2vec
 from nextitem.core.split import View
+from nextitem.embeddings.settings import Item2VecSettings, Node2VecSettings
+from nextitem.knowledge.walks import walk
 
 
-class Item2VecSettings(Settings):
-    method: Literal["item2vec"] = "item2vec"
-    dim: PositiveInt = 100
-    window: PositiveInt = 5
-    epochs: PositiveInt = 10
-    architecture: Literal["skip-gram", "cbow"] = "skip-gram"
-    objective: Literal["hierarchical", "negative"] = "hierarchical"
-    negatives: PositiveInt = 5
-    subsample: NonNegativeFloat = 0
-    learning_rate: PositiveFloat = 0.025
-    seed: int = 0
-
-
-class _Sentences:
-    def __init__(self, log: Log) -> None:
-        self._log = log
-
-    def __iter__(self) -> Iterator[list[int]]:
-        items = self._log.items
-        for start, end in pairwise(self._log.offsets.tolist()):
-            for first in range(start, end, MAX_WORDS_IN_BATCH):  # gensim would drop the rest of a longer sentence
-                yield items[first : min(end, first + MAX_WORDS_IN_BATCH)].tolist()
-
-
-def item2vec(view: View, settings: Item2VecSettings) -> np.ndarray:
-    """[items, dim]"""
+def item2vec(view: View, graph: Graph | None, settings: Item2VecSettings) -> tuple[np.ndarray, np.ndarray]:
+    """The items that occur in a sentence, and their vectors."""
+    sentences = Ragged(view.log.offsets, view.log.items)
+    if graph and isinstance(settings, Node2VecSettings):
+        walks = _walks(graph, settings)
+        if "order" in settings.signals:
+            offsets = np.append(sentences.offsets, walks.offsets[1:] + len(sentences.values))
+            walks = Ragged(offsets, np.append(sentences.values, walks.values))
+        sentences = walks.take(np.random.default_rng(settings.seed).permutation(len(walks.offsets) - 1))
+    if len(np.unique(sentences.values)) < 2:
+        raise InputError(f"{settings.method} needs at least two different items to learn from.")
     hierarchical = settings.objective == "hierarchical"
-    model = Word2Vec(
+    return word2vec(
+        sentences,
+        settings.epochs,
         vector_size=settings.dim,
         window=settings.window,
         sg=settings.architecture == "skip-gram",
@@ -49,10 +33,13 @@ def item2vec(view: View, settings: Item2VecSettings) -> np.ndarray:
         negative=0 if hierarchical else settings.negatives,
         alpha=settings.learning_rate,
         sample=settings.subsample,
-        min_count=1,
         seed=settings.seed,
-        workers=1,  # more would make the result differ from run to run
     )
-    model.build_vocab_from_freq(dict(enumerate(view.popularity.tolist())))
-    model.train(_Sentences(view.log), total_words=len(view.log), epochs=settings.epochs)
-    return model.wv.vectors[[model.wv.key_to_index[item] for item in range(view.items)]]
+
+
+def _walks(graph: Graph, settings: Node2VecSettings) -> Ragged:
+    """Only the items of each walk."""
+    neighbours = graph.neighbours()
+    starts = np.flatnonzero(np.diff(neighbours.offsets[: graph.items + 1])).repeat(settings.walks)
+    walks = walk(neighbours, starts, settings.length, settings.p, settings.q, settings.seed)
+    return Ragged(offsets_of((walks < graph.items).sum(1)), walks[walks < graph.items])

@@ -1,8 +1,10 @@
 """The evaluate stage: the only place where test cases are read."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from nextitem.core.errors import InputError
@@ -10,7 +12,7 @@ from nextitem.core.settings import Settings
 from nextitem.core.split import TEST, Split
 from nextitem.core.storage import write_arrays, write_json
 from nextitem.evaluation.metrics import measure
-from nextitem.evaluation.ranking import Ranker
+from nextitem.evaluation.ranking import MISS
 from nextitem.models.parts.saved import Trained
 
 _Cutoffs = Annotated[tuple[PositiveInt, ...], BeforeValidator(lambda k: [k] if isinstance(k, int) else k)]
@@ -27,12 +29,16 @@ def evaluate(
     known = len(trained.item_ids)
     if split.item_ids[:known] != trained.item_ids:
         raise InputError(f"The model in {model_folder} was trained on another split than {split_folder}.")
-    cases = split.cases(TEST, known)
+    cases = split.cases(TEST, known, trained.blank)
     assert cases.targets
-    ranking = Ranker(trained.model.score, trained.popularity, split.rules.exclude_seen).rank(cases, max(settings.k))
+    ranking = replace(trained.ranker, exclude_seen=split.rules.exclude_seen).rank(cases, max(settings.k))
 
-    figures = measure(ranking, cases.targets, sorted(settings.k), known)
-    figures["unseen_targets"] = float((cases.targets.values >= known).mean())
+    figures = measure(ranking, cases.targets, sorted(settings.k), known - len(trained.blank))
+    unseen = np.append(trained.popularity, 0)[np.minimum(cases.targets.values, known)] == 0
+    figures["unseen_targets"] = float(unseen.mean())
+    if unseen.any() and np.count_nonzero(trained.popularity == 0) > len(trained.blank):
+        ranks = ranking.ranks[unseen]
+        figures |= {f"cold_recall@{k}": float(((ranks != MISS) & (ranks <= k)).mean()) for k in sorted(settings.k)}
     figures["fallbacks"] = float(ranking.fallback.mean())
     metrics: dict[str, Any] = {name: round(value, 6) for name, value in figures.items()}
     metrics |= {"cases": len(cases), "synthetic": split.rules.synthetic}

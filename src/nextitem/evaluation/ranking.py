@@ -1,11 +1,11 @@
 """Rank the whole catalogue for each query. Evaluation and serving both come here, so their results agree."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from nextitem.core.arrays import Ragged
+from nextitem.core.arrays import NO_ITEMS, Ragged
 from nextitem.core.errors import InputError
 from nextitem.core.queries import Queries
 from nextitem.evaluation.kernels import count_ahead, exclude_history, keep_best
@@ -30,6 +30,7 @@ class Ranker:
     score: Scorer
     popularity: np.ndarray
     exclude_seen: bool
+    blank: np.ndarray = field(default_factory=NO_ITEMS.copy)  # items that are never recommended
 
     def rank(self, queries: Queries, k: int) -> Ranking:
         items, targets = len(self.popularity), queries.targets
@@ -49,7 +50,7 @@ class Ranker:
                 block = queries.take(rows)
                 scores = buffer[: items * len(rows)].reshape(items, len(rows))
                 scorer(block, scores)
-                restrict(block, scores, self.exclude_seen)
+                restrict(block, scores, self.exclude_seen, self.blank)
                 ranking.items[rows], ranking.scores[rows] = best(scores, shape[1])
                 if targets and block.targets:
                     ranking.ranks[targets.positions(rows)] = _ranks(scores, block.targets)
@@ -59,13 +60,14 @@ class Ranker:
         out[:] = self.popularity[:, None]
 
 
-def restrict(queries: Queries, scores: np.ndarray, exclude_seen: bool) -> None:
+def restrict(queries: Queries, scores: np.ndarray, exclude_seen: bool, blank: np.ndarray) -> None:
     """Set to -inf the scores of the items that may not be recommended."""
     if queries.candidates:
         cells = _cells(queries.candidates, len(scores))
         kept = scores[cells]
         scores[:] = -np.inf
         scores[cells] = kept
+    scores[blank] = -np.inf
     if queries.excluded:
         scores[_cells(queries.excluded, len(scores))] = -np.inf
     if exclude_seen:

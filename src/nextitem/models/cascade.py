@@ -20,7 +20,6 @@ class Config(Settings):
     sources: Names = Field(("glance", "vstan"), min_length=1)
     depth: int = Field(64, ge=1, le=KEPT_CANDIDATES)  # candidates from the best source
     other_depth: int = Field(32, ge=0, le=KEPT_CANDIDATES)  # and from each of the others
-    attributes: bool = True
     trees: PositiveInt = 200
     learning_rate: PositiveFloat = 0.1
     min_cases: PositiveInt = 1000  # with fewer validation cases no ranker is learned
@@ -40,31 +39,37 @@ class Cascade(Model):
     citation = "nextitem's own model"
     search_space = {"learning_rate": Range(0.03, 0.3, log=True), "depth": [32, 64], "other_depth": [0, 32, 64]}
     requires = frozenset({"sources"})
+    takes_content = True
 
     sources: list[Model]  # the best first
+    blanks: list[np.ndarray]  # the items that each knows nothing about
     counts: Counts
     trees: Trees
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
-        return {"sources": ("sasrec", "decay-knn")} if profile.long_histories else {}
+        return {"sources": ("sasrec", "gru4rec")} if profile.long_histories else {}
 
     def score(self, queries: Queries, out: np.ndarray) -> None:
         if not len(self.trees.leaves):
             self.sources[0].score(queries, out)
             return
         lists: list[tuple[np.ndarray, np.ndarray]] = []
-        for source in reversed(self.sources):  # which leaves the best source's scores in `out`
+        for source, blank in zip(
+            self.sources[::-1], self.blanks[::-1], strict=True
+        ):  # leaves the best source's scores in `out`
             source.score(queries, out)
-            restrict(queries, out, self.config.exclude_seen)
+            restrict(queries, out, self.config.exclude_seen, blank)
             lists.insert(0, best(out, min(KEPT_CANDIDATES, len(out))))
         candidates, rows = describe(queries, lists, self.config.depths, self.counts)
         # The candidates go above every other item, and those keep the best source's order.
-        floor = lists[0][1][:, 0] + 1 - self.trees.leaves.min(axis=1).sum()
-        out[candidates.values, candidates.owners] = floor[candidates.owners] + self.trees.predict(rows)
+        merits, owners, lowest = self.trees.predict(rows), candidates.owners, np.full(len(queries), np.inf, np.float32)
+        np.minimum.at(lowest, owners, merits)
+        out[candidates.values, owners] = merits - lowest[owners] + lists[0][1][owners, 0].clip(0) + 1
 
     def state(self) -> Arrays:
         parts = {"counts": self.counts._asdict(), "trees": self.trees._asdict()}
+        parts["blanks"] = {str(number): blank for number, blank in enumerate(self.blanks)}
         parts |= {f"source{number}": source.state() for number, source in enumerate(self.sources)}
         return {f"{part}.{name}": array for part, arrays in parts.items() for name, array in arrays.items()}
 
@@ -77,3 +82,4 @@ class Cascade(Model):
             kind = model_class(name)
             self.sources.append(kind(kind.config_class().parse("model", values), self.sizes))
             self.sources[-1].restore(part(f"source{number}"))
+        self.blanks = [state[f"blanks.{number}"] for number in range(len(self.sources))]

@@ -1,5 +1,7 @@
 """EASE: ridge regression of each item on all the others, in closed form."""
 
+from typing import Any
+
 import numpy as np
 import psutil
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -9,7 +11,8 @@ from scipy.linalg import lapack
 from nextitem.core.errors import InputError
 from nextitem.core.queries import Queries
 from nextitem.core.settings import Settings
-from nextitem.models.parts.base import Inputs, Model, Range
+from nextitem.models.parts.base import Model, Profile, Range
+from nextitem.models.parts.inputs import Inputs
 
 _COPIES = 3  # of the items x items matrix, at the peak: solving, saving and loading
 _BLOCK = 1024
@@ -26,6 +29,10 @@ class EASE(Model):
     citation = "Steck, Embarrassingly Shallow Autoencoders for Sparse Data, WWW 2019"
     search_space = {"l2": Range(1, 3000, log=True), "decay": Range(0.3, 1)}
     stored = ("weights",)
+
+    @classmethod
+    def defaults(cls, profile: Profile) -> dict[str, Any]:
+        return {} if profile.top_n else {"decay": 0.7, "max_length": 50}
 
     def learn(self, inputs: Inputs) -> None:
         log, items = inputs.view.log, self.sizes.items

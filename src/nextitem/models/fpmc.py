@@ -4,15 +4,15 @@ from torch import Tensor
 
 from nextitem.models.parts.batch import Batch
 from nextitem.models.parts.factorised import Factorised
-from nextitem.models.parts.layers import Table
+from nextitem.models.parts.item_table import ItemTable
 
 
 class FPMC(Factorised):
     citation = "Rendle et al., Factorizing Personalized Markov Chains for Next-Basket Recommendation, WWW 2010"
 
     def build(self) -> None:
-        self.as_last = Table(self.sizes.items, self.config.dim)
-        self.as_next = Table(self.sizes.items, self.config.dim)
+        self.as_last = ItemTable(self.sizes.items, self.config.dim)
+        self.as_next = ItemTable(self.sizes.items, self.config.dim)
 
     def item_vectors(self, items: Tensor) -> Tensor:
         return self.as_next(items)

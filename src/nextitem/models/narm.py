@@ -1,8 +1,11 @@
 """NARM: a GRU's last state for the session as a whole, and attention over its states for the main purpose."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
+from nextitem.models.parts.base import Profile
 from nextitem.models.parts.batch import Batch
 from nextitem.models.parts.cosine import CosineModel
 from nextitem.models.parts.prefixes import Prefixes
@@ -12,6 +15,10 @@ from nextitem.models.parts.recurrent import GRU
 class NARM(CosineModel):
     citation = "Li et al., Neural Attentive Session-based Recommendation, CIKM 2017"
 
+    @classmethod
+    def defaults(cls, profile: Profile) -> dict[str, Any]:
+        return {"train": {"epochs": profile.epochs(4), "learning_rate": 0.003} | profile.long_schedule(10)}
+
     def build(self) -> None:
         super().build()
         d = self.config.dim
@@ -19,6 +26,10 @@ class NARM(CosineModel):
         self.from_last, self.from_each = nn.Linear(d, d, bias=False), nn.Linear(d, d, bias=False)
         self.to_weight = nn.Linear(d, 1, bias=False)
         self.bilinear = nn.Linear(2 * d, d, bias=False)
+        # It starts close to a sum of the states, so that their likeness to the items is what the GRU learns first.
+        with torch.no_grad():
+            self.to_weight.weight.fill_(1 / d)
+            self.bilinear.weight.copy_(torch.eye(d).repeat(1, 2))
 
     def intent(self, history: Tensor, batch: Batch) -> Tensor:
         pairs, states = Prefixes(batch), self.gru(history, batch)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from nextitem.core.queries import Queries
-from nextitem.models.parts.base import Inputs, Model
+from nextitem.models.parts.base import Model
+from nextitem.models.parts.inputs import Inputs
 
 
 class Pop(Model):

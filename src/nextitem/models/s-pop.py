@@ -5,7 +5,8 @@ from pydantic import PositiveInt
 
 from nextitem.core.queries import Queries
 from nextitem.core.settings import Settings
-from nextitem.models.parts.base import Inputs, Model
+from nextitem.models.parts.base import Model
+from nextitem.models.parts.inputs import Inputs
 
 
 class Config(Settings):

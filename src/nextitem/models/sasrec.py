@@ -11,7 +11,8 @@ from nextitem.core.settings import Rate
 from nextitem.models.parts.base import Profile, Range
 from nextitem.models.parts.batch import Batch
 from nextitem.models.parts.grid import Grid
-from nextitem.models.parts.layers import Dropout, Table
+from nextitem.models.parts.item_table import ItemTable
+from nextitem.models.parts.layers import Dropout
 from nextitem.models.parts.neural import NeuralConfig, NeuralModel
 
 
@@ -54,13 +55,13 @@ class SASRec(NeuralModel):
     def defaults(cls, profile: Profile) -> dict[str, Any]:
         train = {"learning_rate": 0.004, "item_learning_rate": 0.05, "weight_decay": 0.1, "warmup_steps": 50}
         if profile.long_histories:
-            epochs = min(30, max(5, 25_000_000 // profile.cases))
-            return {"max_length": 64, "train": train | {"epochs": epochs, "negatives": 512, "patience": 10}}
+            train |= profile.long_schedule(27) | {"learning_rate": 0.006, "item_learning_rate": 0.1}
+            return {"max_length": 64, "dropout": 0.15, "train": train}
         return {"train": train | {"epochs": profile.epochs(6)}}
 
     def build(self) -> None:
         config = self.config
-        self.items = Table(self.sizes.items, config.dim, scale=0.3)
+        self.items = ItemTable(self.sizes.items, config.dim, scale=0.3)
         self.positions = nn.Parameter(torch.zeros(config.max_length, config.dim))
         self.dropout = Dropout(config.dropout)
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.blocks))

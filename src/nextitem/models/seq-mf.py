@@ -5,7 +5,7 @@ from torch import Tensor
 
 from nextitem.models.parts.batch import Batch
 from nextitem.models.parts.factorised import Factorised, recent_mean
-from nextitem.models.parts.layers import Table
+from nextitem.models.parts.item_table import ItemTable
 from nextitem.models.parts.neural import NeuralConfig
 
 
@@ -18,8 +18,8 @@ class SeqMF(Factorised):
     citation = "A baseline of the KG + PDNN paper"
 
     def build(self) -> None:
-        self.items = Table(self.sizes.items, self.config.dim)
-        self.as_recent = Table(self.sizes.items, self.config.dim)
+        self.items = ItemTable(self.sizes.items, self.config.dim)
+        self.as_recent = ItemTable(self.sizes.items, self.config.dim)
 
     def item_vectors(self, items: Tensor) -> Tensor:
         return self.items(items)

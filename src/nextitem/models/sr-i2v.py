@@ -3,9 +3,11 @@
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from nextitem.core.arrays import unit_rows
 from nextitem.core.queries import Queries
 from nextitem.core.settings import Settings
-from nextitem.models.parts.base import Inputs, Model, Range
+from nextitem.models.parts.base import Model, Range
+from nextitem.models.parts.inputs import Inputs
 
 
 class Config(Settings):
@@ -23,15 +25,11 @@ class SRI2V(Model):
     def learn(self, inputs: Inputs) -> None:
         assert inputs.vectors is not None
         self.norms = np.linalg.norm(inputs.vectors, axis=1)
-        self.directions = _unit(inputs.vectors)
+        self.directions = unit_rows(inputs.vectors)
 
     def score(self, queries: Queries, out: np.ndarray) -> None:
         history, ages = queries.recent(self.config.max_length)
         # Weights count back from the latest item, so they cannot overflow. The cosine makes their sum irrelevant.
         weights = self.norms[history.values] * (self.config.alpha ** -ages.astype(np.float64)).astype(np.float32)
         intents = np.add.reduceat(self.directions[history.values] * weights[:, None], history.offsets[:-1])
-        np.matmul(self.directions, _unit(intents).T, out=out)
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+        np.matmul(self.directions, unit_rows(intents).T, out=out)

@@ -6,8 +6,9 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nextitem.core.queries import Queries
 from nextitem.core.settings import Settings
-from nextitem.models.parts.base import Inputs, Model, Range
+from nextitem.models.parts.base import Model, Range
 from nextitem.models.parts.counting import background, last_visits, strongest
+from nextitem.models.parts.inputs import Inputs
 
 
 class Config(Settings):
@@ -15,13 +16,13 @@ class Config(Settings):
     sample: PositiveInt = 1000  # each item of the query brings in this many of its newest sessions
     max_length: PositiveInt = 20
     reach: PositiveInt = 20  # how far from the shared item a neighbour's items still count
-    idf_power: NonNegativeFloat = 1
+    idf_power: NonNegativeFloat = 2
     # Each weight is exp(-distance / its scale).
-    query_scale: PositiveFloat = 2  # steps back in the query, for similarity
-    shared_scale: PositiveFloat = 4  # steps back to the latest shared item, for the neighbour's vote
+    query_scale: PositiveFloat = 1.5  # steps back in the query, for similarity
+    shared_scale: PositiveFloat = 2.5  # steps back to the latest shared item, for the neighbour's vote
     age_scale: PositiveFloat = 1  # the share of all sessions that are newer than the neighbour
-    after_scale: PositiveFloat = 4  # steps in the neighbour after the shared item
-    before_scale: PositiveFloat = 3  # and before it
+    after_scale: PositiveFloat = 3  # steps in the neighbour after the shared item
+    before_scale: PositiveFloat = 2  # and before it
 
 
 class VSTAN(Model):
@@ -40,7 +41,7 @@ class VSTAN(Model):
         self.offsets, self.items, self.sequences = log.offsets, log.items, log.sequences
         self.visit_offsets, self.visits = visits.offsets, visits.values
         present = log.lengths > 0
-        self.idf = np.log1p(present.sum() / np.diff(visits.offsets)) ** self.config.idf_power
+        self.idf = np.log1p(present.sum() / np.diff(visits.offsets).clip(1)) ** self.config.idf_power
         ages = 1 - np.cumsum(present) / present.sum() if view.rules.chronological else 0
         distinct = np.bincount(self.sequences[visits.values], minlength=len(present))
         self.strengths = np.exp(-ages / self.config.age_scale) / np.sqrt(distinct.clip(1))

@@ -65,8 +65,12 @@ def by_time(draft: Draft, settings: SplitSettings) -> None:
 def leave_one_out(draft: Draft, settings: SplitSettings) -> None:
     is_case = draft.is_case
     cases_so_far = draft.log.count_before(is_case) + is_case
-    later_cases = draft.log.spread(draft.log.count(is_case)) - cases_so_far
-    draft.part = np.where(cases_so_far > 0, TEST - np.minimum(later_cases, TEST), TRAIN).astype(np.int8)
+    cases, most = draft.log.count(is_case), settings.valid_per_sequence
+    if most == "auto":  # long histories come from few people, and one case from each is too little to learn a ranker
+        most = int(np.clip(np.median(cases) // 16, 1, 5))
+    later_cases = draft.log.spread(cases) - cases_so_far
+    held_out = (later_cases <= draft.log.spread(np.clip(cases // 4, 1, most))) & (cases_so_far > 0)
+    draft.part = held_out.astype(np.int8) + (held_out & (later_cases == 0))
 
 
 def as_given(draft: Draft, settings: SplitSettings) -> None:

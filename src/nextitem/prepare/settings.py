@@ -61,6 +61,7 @@ class SplitSettings(Settings):
     protocol: Protocol = "time"
     test: Extent = 0.1
     valid: Extent = 0.1
+    valid_per_sequence: Literal["auto"] | PositiveInt = "auto"  # for leave-one-out
     exclude_seen: Literal["auto"] | bool = "auto"
     min_item_count: PositiveInt = 1
     min_length: PositiveInt = 1

@@ -7,6 +7,8 @@ from typing import Any
 
 from nextitem.core.console import notes
 from nextitem.core.errors import InputError, some
+from nextitem.core.feature import KINDS
+from nextitem.core.settings import listed
 from nextitem.core.storage import read_manifest
 from nextitem.datasets.ingest import ingest
 from nextitem.datasets.settings import ColumnSettings
@@ -17,11 +19,12 @@ from nextitem.prepare.sessionize import sessionize
 from nextitem.prepare.settings import SessionizeSettings, SplitSettings
 from nextitem.prepare.split import split_stage
 from nextitem.project.assignments import parse_assignments
+from nextitem.project.plan import FeaturePlan, Features
 from nextitem.training.outputs import CURVES, VALIDATION
 from nextitem.training.settings import Run
 from nextitem.training.train import train
 
-BLOCKS = ("columns", "sessionize", "split", "embed", "model", "train", "evaluate")
+BLOCKS = ("columns", "sessionize", "split", *KINDS, "model", "train", "evaluate")
 _METRICS, _DATA, _RANKS = "metrics.json", "data.json", "test.safetensors"
 _OUTPUTS = (MANIFEST, WEIGHTS, ITEMS, VALIDATION, _METRICS, _DATA, *CURVES, _RANKS)
 
@@ -29,33 +32,23 @@ _OUTPUTS = (MANIFEST, WEIGHTS, ITEMS, VALIDATION, _METRICS, _DATA, *CURVES, _RAN
 def fit(path: Path, format_name: str, model: str, out: Path, assignments: Iterable[str] = ()) -> dict[str, Any]:
     """Returns the test metrics. `out` changes only after every stage has succeeded."""
     given = parse_assignments(assignments, BLOCKS)
+    wanted = given["model"].pop("features", None)
     run = Run(model, given["model"], given["train"])
     columns = ColumnSettings.parse("columns", given["columns"])
     cutoffs = EvaluateSettings.parse("evaluate", given["evaluate"])
     SessionizeSettings.parse("sessionize", given["sessionize"])
     SplitSettings.parse("split", given["split"])
-    source_names = getattr(model_class(model).config_class().parse("model", given["model"]), "sources", ())
-    embedding = None
-    if any("vectors" in model_class(name).requires for name in (model, *source_names)):
-        from nextitem.embeddings.embed import Item2VecSettings, embed
-
-        embedding = Item2VecSettings.parse("embed", {"seed": given["train"].get("seed", 0)}, given["embed"])
-    elif given["embed"]:
-        raise InputError(f"{model} uses no pretrained vectors, so the embed settings would have no effect.")
+    plan = FeaturePlan(run, wanted, given)
     _refuse_foreign_files(out)
 
     nearest = next(folder for folder in (out.absolute(), *out.absolute().parents) if folder.exists())
     with TemporaryDirectory(dir=nearest, prefix=".nextitem-") as scratch:
         work = Path(scratch)
-        tables, sessions, split, vectors, result = (
-            work / name for name in ("tables", "sessions", "split", "v", "model")
-        )
+        tables, sessions, split, result = (work / name for name in ("tables", "sessions", "split", "model"))
         ingest(path, format_name, columns, tables)
         sessionize(tables, given["sessionize"], sessions)
         split_stage(tables, sessions, given["split"], split, work / _DATA)
-        if embedding:
-            embed(split, embedding, vectors)
-        train_with_sources(run, tables, split, vectors if embedding else None, result, work)
+        train_with_sources(run, split, plan.build(path, tables, split, work / "features"), result, work)
         metrics = evaluate(split, result, cutoffs, work / _METRICS, work / _RANKS)
         out.mkdir(parents=True, exist_ok=True)
         for name in _OUTPUTS:
@@ -63,10 +56,10 @@ def fit(path: Path, format_name: str, model: str, out: Path, assignments: Iterab
     return metrics
 
 
-def train_with_sources(run: Run, tables: Path, split: Path, vectors: Path | None, out: Path, curves: Path) -> None:
+def train_with_sources(run: Run, split: Path, features: Features, out: Path, curves: Path) -> None:
     """Train a model. For a cascade, first train its sources, with their defaults and the run's `train` settings."""
     if "sources" not in model_class(run.model).requires:
-        train(run, split, vectors, out, curves)
+        train(run, split, features.of(run.model), out, curves)
         return
     from nextitem.training.cascade import default_sources, train_cascade
 
@@ -74,8 +67,11 @@ def train_with_sources(run: Run, tables: Path, split: Path, vectors: Path | None
         folders = {name: Path(scratch, name) for name in default_sources(run, split)}
         for name, folder in folders.items():
             notes.info("Training %s, a source of candidates.", name)
-            train(Run(name, {}, run.train_values), split, vectors, folder, Path(scratch))
-        train_cascade(run, split, tables / "items.parquet", list(folders.values()), out, curves)
+            values = dict(run.train_values)
+            if not features.of(name):
+                values["shuffle"] = [signal for signal in listed(values.get("shuffle", ())) if signal not in KINDS]
+            train(Run(name, {}, values), split, features.of(name), folder, Path(scratch))
+        train_cascade(run, split, features.of(run.model), list(folders.values()), out, curves)
 
 
 def _refuse_foreign_files(out: Path) -> None:

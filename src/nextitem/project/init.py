@@ -55,5 +55,13 @@ def _use_samples(path: Path) -> None:
         files = f"path: data/{name}/download/files, format: {layout}, download: {{source: generated, sessions: 20000}}"
         datasets.append(f"{name}: {{{files}, columns: {{}}, sessionize: {{}}, split: {{}}}}")
         runs.append(f"{name}-pop: {{dataset: {name}, model: pop, uses: split}}")
-    params.update(datasets=yaml.load("\n".join(datasets)), embed={}, cascades={}, runs=yaml.load("\n".join(runs)))
+    params.update(
+        datasets=yaml.load("\n".join(datasets)),
+        graph={},
+        text={},
+        image={},
+        embed={},
+        cascades={},
+        runs=yaml.load("\n".join(runs)),
+    )
     yaml.dump(params, path)

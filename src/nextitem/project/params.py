@@ -8,9 +8,10 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from nextitem.core.errors import InputError, unknown
-from nextitem.core.settings import Settings, merge
+from nextitem.core.settings import Settings, listed, merge
 
 DATA, MODELS, METRICS = Path("data"), Path("models"), Path("metrics")
+FEATURE_BLOCKS = ("graph", "text", "image", "embed")
 _NAME = re.compile(r"\w[\w-]*")
 
 
@@ -29,7 +30,8 @@ class Dataset(Settings):
 class RunEntry:
     dataset: str
     model: str
-    inputs: list[Path]  # the folders that it reads besides the split
+    features: list[Path]
+    sources: list[Path]
     model_values: dict[str, Any]
     train_values: dict[str, Any]
 
@@ -58,14 +60,32 @@ class Params:
         runs, cascades = (merge(block, self.blocks.get(block)) for block in ("runs", "cascades"))
         return runs | {name: {"model": "cascade", **entry} for name, entry in cascades.items()}
 
+    def feature(self, block: str, name: str) -> tuple[str, dict[str, Any], Path]:
+        """An entry of graph, text, image or embed: its dataset, its other settings and its output."""
+        values = self.entry(block, name)
+        dataset = str(values.pop("dataset"))
+        return dataset, values, DATA / dataset / "features" / name
+
+    def features(
+        self, where: str, dataset: str, own: dict[str, Any], blocks: tuple[str, ...] = FEATURE_BLOCKS
+    ) -> list[Path]:
+        """Takes `uses` and `features` out of an entry, and gives the folders that they name."""
+        entries = [merge(block, self.blocks.get(block)).items() for block in blocks]
+        built = [name for block in entries for name, entry in block if entry["dataset"] == dataset]
+        uses, only = str(own.pop("uses")), own.pop("features", None)
+        choices = {"split": [], "features": built} | {f"features/{name}": [name] for name in built}
+        if uses not in choices:
+            raise unknown(f"value of {where}.uses", uses, choices)
+        names = choices[uses] if only is None else list(dict.fromkeys(listed(only)))
+        for name in names:
+            if name not in choices[uses]:
+                raise unknown(f"feature under `uses: {uses}` of {where}", name, choices[uses])
+        return [DATA / dataset / "features" / name for name in names]
+
     def run(self, name: str) -> RunEntry:
         own = self.entry("runs", name)
-        dataset, model, uses = (str(own.pop(key)) for key in ("dataset", "model", "uses"))
-        embeddings = [key for key, entry in (self.blocks.get("embed") or {}).items() if entry["dataset"] == dataset]
-        choices = ["split", *(f"embed/{key}" for key in embeddings)]
-        if uses not in choices:
-            raise unknown(f"value of runs.{name}.uses", uses, choices)
-        return RunEntry(dataset, model, [] if uses == "split" else [DATA / dataset / uses], *self._values(model, own))
+        dataset, model = str(own.pop("dataset")), str(own.pop("model"))
+        return RunEntry(dataset, model, self.features(f"runs.{name}", dataset, own), [], *self._values(model, own))
 
     def cascade(self, name: str) -> RunEntry:
         own = self.entry("cascades", name)
@@ -76,7 +96,8 @@ class Params:
         for source in sources:
             if source not in choices:
                 raise unknown(f"run on {dataset}", source, choices)
-        return RunEntry(dataset, "cascade", [MODELS / source for source in sources], *self._values("cascade", own))
+        features, folders = self.features(f"cascades.{name}", dataset, own), [MODELS / source for source in sources]
+        return RunEntry(dataset, "cascade", features, folders, *self._values("cascade", own))
 
     def _values(self, model: str, own: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """A run's own settings win over its model's block, and that over the `train` block."""

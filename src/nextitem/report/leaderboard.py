@@ -36,9 +36,10 @@ def _table(results: Mapping[str, Mapping[str, Any]], runs: Mapping[str, Mapping[
     cutoffs = sorted(int(key.partition("@")[2]) for key in next(iter(results.values())) if key.startswith("recall@"))
     top = cutoffs[-1]
     columns = [*(f"recall@{k}" for k in cutoffs[-2:]), f"mrr@{top}", f"ndcg@{top}", f"coverage@{top}"]
+    columns += [f"cold_recall@{top}"] * any(f"cold_recall@{top}" in figures for figures in results.values())
     rows = [["run", "model", *columns]]
     for name in sorted(results, key=lambda name: -results[name][f"recall@{top}"]):
-        rows.append([name, runs[name]["model"], *(f"{100 * results[name][column]:.2f}" for column in columns)])
+        rows.append([name, runs[name]["model"], *(f"{100 * results[name].get(column, 0):.2f}" for column in columns)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width if place < 2 else "-" * (width - 1) + ":" for place, width in enumerate(widths)])
     aligned = (

@@ -13,7 +13,7 @@ from nextitem.core.arrays import changes, offsets_of
 from nextitem.core.errors import InputError, some
 from nextitem.core.log import Log
 from nextitem.core.queries import Queries
-from nextitem.evaluation.ranking import Ranker, Ranking
+from nextitem.evaluation.ranking import Ranking
 from nextitem.models.parts.saved import Trained
 
 FALLBACK = "popularity"
@@ -36,7 +36,9 @@ class Recommender:
         self.items = trained.item_ids
         self.rules = trained.rules
         self._numbers = {item: number for number, item in enumerate(self.items)}
-        self._ranker = Ranker(trained.model.score, trained.popularity, trained.rules.exclude_seen)
+        for number in trained.blank:
+            del self._numbers[self.items[number]]
+        self._ranker = trained.ranker
 
     def recommend(self, items: Iterable[str | int], k: int = 20) -> list[Recommendation]:
         """The k best next items after these, which are given oldest first."""

@@ -59,6 +59,7 @@ class Negatives:
     """
 
     def __init__(self, popularity: np.ndarray, settings: TrainSettings) -> None:
+        popularity = np.trim_zeros(popularity, "b")  # the items without events come last
         self.count = len(popularity) if settings.negatives == "all" else min(settings.negatives, len(popularity))
         self.chances = _chances(popularity.astype(float) ** settings.sampling_power, self.count)
         self._draws = 0

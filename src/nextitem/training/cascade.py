@@ -1,6 +1,7 @@
 """The train stage for `cascade`, which builds on runs that are already trained."""
 
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,10 @@ import numpy as np
 
 from nextitem.core.arrays import Ragged
 from nextitem.core.console import notes
-from nextitem.core.errors import InputError
+from nextitem.core.errors import InputError, some
 from nextitem.core.queries import Queries
 from nextitem.core.split import VALID, Split
 from nextitem.core.storage import read_arrays
-from nextitem.core.traits import read_traits
 from nextitem.evaluation.metrics import per_query
 from nextitem.evaluation.ranking import MISS
 from nextitem.models import model_class
@@ -21,6 +21,7 @@ from nextitem.models.parts.saved import Trained
 from nextitem.models.reranking.counts import count
 from nextitem.models.reranking.features import describe
 from nextitem.models.reranking.trees import Trees
+from nextitem.training.features import RunFeatures
 from nextitem.training.outputs import VALIDATION, save_run
 from nextitem.training.ranker import are_targets, learn_trees
 from nextitem.training.settings import Run
@@ -34,26 +35,33 @@ def default_sources(run: Run, split_folder: Path) -> tuple[str, ...]:
 
 
 def train_cascade(
-    run: Run, split_folder: Path, items_file: Path, source_folders: Sequence[Path], out: Path, curves: Path
+    run: Run,
+    split_folder: Path,
+    feature_folders: Sequence[Path],
+    source_folders: Sequence[Path],
+    out: Path,
+    curves: Path,
 ) -> None:
     """The ranker learns on validation cases, from the lists that each source made before its refit saw them."""
+    if given := run.model_values.keys() & {"source_configs", "exclude_seen"}:
+        raise InputError(f"A cascade takes {some(given)} from its sources and its dataset, not from its settings.")
     split = Split.load(split_folder)
-    view = split.view("train")
     config: Any
-    config, settings = run.resolve(Profile.of(view))
-    cases = split.cases(VALID, view.items)
-    assert cases.targets
-    targets, (metric, _, cutoff) = cases.targets, settings.monitor.partition("@")
+    config, settings = run.resolve(Profile.of(split.view("train")))
+    targets = split.cases(VALID, 0).targets
+    assert targets
 
     def merit(ranks: np.ndarray, rows: np.ndarray) -> float:
-        return float(per_query(Ragged(targets.take(rows).offsets, ranks), int(cutoff))[metric].mean())
+        return float(per_query(Ragged(targets.take(rows).offsets, ranks), settings.cutoff)[settings.metric].mean())
 
     loaded = [_load(folder, split, len(targets.values)) for folder in source_folders]
-    loaded.sort(key=lambda source: -merit(source[1]["ranks"], np.arange(len(cases))))
+    loaded.sort(key=lambda source: -merit(source[1]["ranks"], np.arange(len(targets.offsets) - 1)))
     sources, kept = zip(*loaded, strict=True)
-    if len({source.training["settings"]["refit"] for source in sources}) > 1:
-        raise InputError("Either all sources of a cascade are refitted, or none: give them the same train.refit.")
-    final = split.view("refit" if sources[0].training["settings"]["refit"] else "train")
+    for name in "refit", "cold_items":
+        values = {source.training["settings"][name] for source in sources}
+        if len(values) > 1:
+            raise InputError(f"The sources of a cascade must all have the same train.{name}.")
+        settings = settings.model_copy(update={name: values.pop()})
     config = config.model_copy(
         update={
             "sources": tuple(source.name for source in sources),
@@ -61,8 +69,9 @@ def train_cascade(
             "exclude_seen": split.rules.exclude_seen,
         }
     )
-    traits = read_traits(items_file, final.item_ids)[:, : None if config.attributes else 0].copy()
-    counts = count(view, traits)
+    features = RunFeatures(run.model, split, feature_folders, settings)
+    inputs = features.inputs("train")
+    cases, counts = split.cases(VALID, inputs.view.items, inputs.blank), count(inputs)
 
     def describe_cases(rows: np.ndarray) -> tuple[Ragged, np.ndarray]:
         lists = [(arrays["items"][rows], arrays["scores"][rows]) for arrays in kept]
@@ -78,23 +87,25 @@ def train_cascade(
         )
     else:
         learning = rows[: -len(judging)]
-        learned, losses = learn_trees(
-            cases, learning, judging, describe_cases, config.trees, config.learning_rate, settings.seed
-        )
+        learned, losses = learn_trees(cases, learning, judging, describe_cases, config, settings.seed)
         reranked = _ranks(learned, *describe_cases(judging), targets.take(judging))
         before, after = merit(ranks, judging), merit(reranked, judging)
-        notes.info("On the newest fifth of validation, re-ranking takes %s from %.4f to %.4f.", metric, before, after)
+        message = "On the newest fifth of validation, re-ranking takes %s from %.4f to %.4f."
+        notes.info(message, settings.monitor, before, after)
         if after > before:
             trees, ranks = learned, reranked
         else:
             notes.warning("The ranker gains nothing on validation, so %s's order is kept.", sources[0].name)
 
     model: Any = model_class(run.model)(config, sources[0].model.sizes)
-    model.sources, model.trees, model.counts = [source.model for source in sources], trees, count(final, traits)
+    final = features.inputs("refit") if settings.refit else inputs
+    model.sources, model.blanks = [source.model for source in sources], [source.blank for source in sources]
+    model.trees, model.counts = trees, count(final)
     by_query = per_query(Ragged(targets.take(judging).offsets, ranks), 20) if len(judging) else {}
     validation = {f"{name}@20": round(float(values.mean()), 6) for name, values in by_query.items()}
     record = {"validation": validation, "trees": len(trees.leaves), "settings": settings.model_dump(mode="json")}
-    trained = Trained(run.model, model, final.item_ids, final.popularity, split.rules, record)
+    blank = reduce(np.intersect1d, model.blanks) if len(trees.leaves) else sources[0].blank
+    trained = Trained(run.model, model, final.view.item_ids, final.view.popularity, split.rules, record, blank)
     curve = [{"epoch": 0, "loss": min(losses, default=0), **validation}]
     save_run(trained, {"cases": judging, "ranks": ranks}, curve, out, curves)
 

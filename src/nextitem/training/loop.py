@@ -10,12 +10,13 @@ from torch import Tensor
 
 from nextitem.core.console import progress
 from nextitem.core.errors import InputError
+from nextitem.core.hardware import choose_device, choose_dtype
 from nextitem.core.settings import Settings
-from nextitem.models.parts.base import Inputs, Sizes
+from nextitem.core.storage import Arrays
 from nextitem.models.parts.batch import Batch
+from nextitem.models.parts.inputs import Inputs
 from nextitem.models.parts.neural import NeuralModel
 from nextitem.training.batches import Batches, Negatives
-from nextitem.training.hardware import choose_device, choose_dtype
 from nextitem.training.losses import Contrast, ranking_loss
 from nextitem.training.optimizer import Optimizer
 from nextitem.training.settings import TrainSettings
@@ -27,7 +28,7 @@ class Trainer:
     def __init__(self, kind: type[Any], config: Settings, inputs: Inputs, settings: TrainSettings) -> None:
         torch.manual_seed(settings.seed)
         view, device = inputs.view, choose_device(settings)
-        self.model: NeuralModel = kind(config, Sizes.of(view))
+        self.model: NeuralModel = kind(config, inputs.sizes)
         self.model.learn(inputs)
         self.model.to(device)
         self._label = view.name
@@ -38,10 +39,27 @@ class Trainer:
         self._negatives = Negatives(view.popularity, settings)
         self._log_chances = torch.tensor(np.log(self._negatives.chances), dtype=torch.float32, device=device)
         self._optimizer = Optimizer(self.model, settings, settings.epochs * len(self._batches))
+        self._epochs_done = 0
 
-    def epochs(self, count: int) -> Iterator[float]:
-        """Run the first `count` epochs of the schedule. After each, yield its mean loss with the model in eval mode."""
-        for epoch in range(count):
+    def state(self) -> Arrays:
+        return {name: tensor.detach().cpu().numpy().copy() for name, tensor in self._tensors().items()}
+
+    @torch.no_grad()
+    def resume(self, epochs_done: int, state: Arrays) -> None:
+        """Go on from the state of a trainer whose view may have had fewer items."""
+        for name, tensor in self._tensors().items():
+            tensor[tuple(map(slice, state[name].shape))] = torch.from_numpy(state[name]).to(tensor.device)
+        self._epochs_done = epochs_done
+        self._optimizer.taken = epochs_done * len(self._batches)
+
+    def _tensors(self) -> dict[str, Tensor]:
+        weights = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
+        moments = {name: self._optimizer.moments(weight) for name, weight in weights.items()}
+        return weights | {f"{name}/{n}": each for name, parts in moments.items() for n, each in enumerate(parts)}
+
+    def epochs(self, count: int) -> Iterator[tuple[int, float]]:
+        """Follow the schedule up to epoch `count`. Yield each epoch's number and mean loss, in eval mode."""
+        for epoch in range(self._epochs_done, count):
             self.model.train()
             total = torch.zeros((), device=self.model.device)
             with progress() as bar:
@@ -59,7 +77,8 @@ class Trainer:
                         )
                     bar.advance(task)
             self.model.eval()
-            yield float(total) / steps
+            self._epochs_done = epoch + 1
+            yield epoch + 1, float(total) / steps
 
     def _loss(self, batch: Batch) -> Tensor:
         assert batch.queries.targets

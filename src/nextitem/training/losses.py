@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
+from nextitem.core.errors import InputError
 from nextitem.training.settings import TrainSettings
 
 _TILE_CASES, _TILE_NEGATIVES = 1024, 1024
@@ -27,6 +28,10 @@ def ranking_loss(contrast: Contrast, settings: TrainSettings, dtype: torch.dtype
     """The mean over the cases. The large matrix products run in `dtype`."""
     if settings.loss == "softmax":
         return _Softmax.apply(*vars(contrast).values(), dtype)
+    if settings.loss == "mse":
+        if contrast.positives.requires_grad:
+            raise InputError("train.loss mse needs frozen item vectors, or all would shrink to one point. See pdnn.")
+        return (contrast.queries - contrast.positives).square().sum(1).mean()
     positive = (contrast.queries * contrast.positives).sum(1, keepdim=True)  # [C, 1]
     negative = (contrast.queries.to(dtype) @ contrast.negatives.to(dtype).T).float()  # [C, n]
     own = contrast.own_columns[:, None] == torch.arange(negative.shape[1], device=negative.device)

@@ -1,7 +1,10 @@
-"""Row-wise Adagrad for the tables and AdamW for everything else."""
+"""Row-wise Adagrad for the tables and AdamW or Adagrad for everything else."""
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adagrad import adagrad
 from torch.optim.adamw import adamw
 
 from nextitem.training.settings import TrainSettings
@@ -10,24 +13,27 @@ from nextitem.training.settings import TrainSettings
 class Optimizer:
     """Both rates fall in a straight line to zero over `steps`.
 
-    It calls torch's functional AdamW, because `torch.optim.Optimizer` spends seconds importing the compiler.
+    It calls torch's functional optimisers, because `torch.optim.Optimizer` spends seconds importing the compiler.
     """
 
     def __init__(self, model: nn.Module, settings: TrainSettings, steps: int) -> None:
-        self._settings, self._steps, self._taken = settings, steps, 0
+        self._settings, self._steps, self.taken = settings, steps, 0
         tables = [layer.weight for layer in model.modules() if isinstance(layer, nn.Embedding) and layer.sparse]
         self._tables: dict[Tensor, Tensor] = {table: table.new_zeros(len(table)) for table in tables}
-        self._dense = {
+        self._dense: dict[Tensor, tuple[Tensor, ...]] = {
             weight: (torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
             for weight in model.parameters()
             if weight not in self._tables and weight.requires_grad
         }
 
+    def moments(self, weight: Tensor) -> tuple[Tensor, ...]:
+        return (self._tables[weight],) if weight in self._tables else self._dense[weight]
+
     @torch.no_grad()
     def step(self) -> None:
         settings = self._settings
-        factor = min(1 - self._taken / self._steps, (self._taken + 1) / (settings.warmup_steps + 1))
-        self._taken += 1
+        factor = min(1 - self.taken / self._steps, (self.taken + 1) / (settings.warmup_steps + 1))
+        self.taken += 1
         for table, squares in self._tables.items():
             if table.grad is not None:
                 _adagrad_rows(table, table.grad, squares, factor * settings.item_learning_rate)
@@ -36,8 +42,12 @@ class Optimizer:
         if used:
             weights, gradients, means, variances, counts = map(list, zip(*used, strict=True))
             rates = {"lr": factor * settings.learning_rate, "weight_decay": settings.weight_decay}
-            fixed = {"beta1": 0.9, "beta2": 0.98, "eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
-            adamw(weights, gradients, means, variances, [], counts, **rates, **fixed)  # type: ignore[arg-type]
+            shared: dict[str, Any] = rates | {"eps": 1e-8, "maximize": False}
+            if settings.optimizer == "adagrad":
+                adagrad(weights, gradients, variances, counts, lr_decay=0, **shared)
+            else:
+                betas: dict[str, Any] = {"beta1": 0.9, "beta2": 0.98}
+                adamw(weights, gradients, means, variances, [], counts, fused=True, amsgrad=False, **betas, **shared)
             for weight in weights:
                 weight.grad = None
 

@@ -1,18 +1,22 @@
 """Learn `cascade`'s trees from candidates whose sources never saw the answers."""
 
 from collections.abc import Callable
+from typing import Any
 
 import lightgbm
 import numpy as np
+from scipy.optimize import minimize
 
 from nextitem.core.arrays import Ragged
 from nextitem.core.queries import Queries
+from nextitem.models.reranking.features import source_columns
 from nextitem.models.reranking.trees import DEPTH, Trees
 
 Describe = Callable[[np.ndarray], tuple[Ragged, np.ndarray]]  # from the numbers of cases to candidates and features
 
 _CHUNK = 4096
 _PATIENCE = 20
+_RIDGE = 10
 _ALWAYS_KEPT = 10  # of a case's wrong candidates; the one at place p is kept with the chance _ALWAYS_KEPT / p
 
 
@@ -51,19 +55,39 @@ class _Examples:
 
     def _chances(self, scores: np.ndarray) -> np.ndarray:
         """A softmax over each case's candidates. A rarely kept one stands for those that were left out."""
-        weights = np.exp(scores + self.corrections)
+        logits = scores + self.corrections
+        weights = np.exp(logits - self._per_case(np.maximum, logits))
         return weights / self._per_case(np.add, weights)
 
     def gradients(self, scores: np.ndarray, _: object) -> tuple[np.ndarray, np.ndarray]:
         chances = self._chances(scores)
         return chances - self._wanted, chances * (1 - chances)
 
+    def _surprise(self, chances: np.ndarray) -> float:
+        return float(-self._wanted[self.right] @ np.log(chances[self.right] + 1e-300))
+
     def loss(self, scores: np.ndarray, _: object) -> tuple[str, float, bool]:
-        return "loss", float(-(self._wanted * np.log(self._chances(scores))).sum() / len(self.sizes)), False
+        return "loss", self._surprise(self._chances(scores)) / len(self.sizes), False
+
+    def slopes(self, columns: np.ndarray) -> np.ndarray:
+        """The best linear model on these columns. Trees would spend most of their leaves on its smooth slopes."""
+        values = self.features[:, columns].astype(float)
+        spreads = values.std(0) + 1e-20
+        values /= spreads
+
+        def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+            chances = self._chances(values @ weights)
+            penalty = _RIDGE / 2 * weights @ weights
+            return self._surprise(chances) + penalty, (chances - self._wanted) @ values + _RIDGE * weights
+
+        weights = minimize(objective, np.zeros(len(columns)), jac=True, method="L-BFGS-B", options={"maxiter": 20}).x
+        slopes = np.zeros(self.features.shape[1], np.float32)
+        slopes[columns] = weights / spreads
+        return slopes
 
 
 def learn_trees(
-    cases: Queries, learning: np.ndarray, judging: np.ndarray, describe: Describe, trees: int, rate: float, seed: int
+    cases: Queries, learning: np.ndarray, judging: np.ndarray, describe: Describe, config: Any, seed: int
 ) -> tuple[Trees, list[float]]:
     """Boost on the `learning` cases until the `judging` ones stop gaining. Also gives their loss after each tree."""
     random = np.random.default_rng(seed)
@@ -73,7 +97,7 @@ def learn_trees(
     settings = {
         "objective": train.gradients,
         "metric": "None",
-        "learning_rate": rate,
+        "learning_rate": config.learning_rate,
         "max_depth": DEPTH,
         "num_leaves": 48,
         "max_bin": 63,
@@ -87,13 +111,15 @@ def learn_trees(
         "force_col_wise": True,
         "verbose": -1,
     }
-    data, history = lightgbm.Dataset(train.features, train.right), {}  # type: ignore[var-annotated]
+    slopes = train.slopes(source_columns(train.features, len(config.sources)))
+    data = lightgbm.Dataset(train.features, train.right, init_score=train.features @ slopes)
+    history: dict[str, Any] = {}
     booster = lightgbm.train(
         settings,
         data,
-        trees,
-        valid_sets=[data.create_valid(valid.features, valid.right)],
+        config.trees,
+        valid_sets=[data.create_valid(valid.features, valid.right, init_score=valid.features @ slopes)],
         feval=valid.loss,
         callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False), lightgbm.record_evaluation(history)],
     )
-    return Trees.of(booster.dump_model()["tree_info"]), history["valid_0"]["loss"]
+    return Trees.of(booster.dump_model()["tree_info"], slopes), history["valid_0"]["loss"]

@@ -9,17 +9,18 @@ from nextitem.core.queries import Queries
 from nextitem.evaluation.metrics import per_query
 from nextitem.evaluation.ranking import KEPT_CANDIDATES, MISS, Ranker
 from nextitem.models.parts.repeats import repeats
+from nextitem.training.settings import TrainSettings
 
 _STEPS = (0, 0.5, -0.5, 1, -1, 1.5, -1.5, 2, -2, 3, -3)  # of equally good bonuses, the smallest wins
 
 
-def choose_repeat_bonus(ranker: Ranker, cases: Queries, monitor: str) -> tuple[float, float]:
+def choose_repeat_bonus(ranker: Ranker, cases: Queries, settings: TrainSettings) -> tuple[float, float]:
     """Scores the cases once, and tries each pair of bonuses on their top candidates."""
     cases = cases.take(np.flatnonzero(cases.lengths))
     if ranker.exclude_seen or not len(cases):
         return 0, 0
     assert cases.targets
-    targets, ranking, (metric, _, k) = cases.targets, ranker.rank(cases, KEPT_CANDIDATES), monitor.partition("@")
+    targets, ranking = cases.targets, ranker.rank(cases, KEPT_CANDIDATES)
     items, owners, kinds = repeats(cases)
     events, places = np.nonzero(ranking.items[owners] == items[:, None])
     listed_kinds = np.full(ranking.items.shape, 2)  # no bonus
@@ -31,6 +32,6 @@ def choose_repeat_bonus(ranker: Ranker, cases: Queries, monitor: str) -> tuple[f
         moved = scores + np.array([*bonus, 0], np.float32)[listed_kinds]
         ranks = np.full(len(targets.values), MISS)
         ranks[found] = (moved >= moved[np.arange(len(found)), places, None]).sum(1)
-        return float(per_query(Ragged(targets.offsets, ranks), int(k))[metric].mean())
+        return float(per_query(Ragged(targets.offsets, ranks), settings.cutoff)[settings.metric].mean())
 
     return max(product(_STEPS, _STEPS), key=merit)

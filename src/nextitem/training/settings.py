@@ -5,12 +5,13 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from nextitem.core.settings import Settings, Values, merge
+from nextitem.core.controls import Signals
+from nextitem.core.settings import HardwareSettings, Settings, Values, merge
 from nextitem.models import model_class
 from nextitem.models.parts.base import Profile
 
 
-class TrainSettings(Settings):
+class TrainSettings(HardwareSettings):
     seed: int = Field(0, ge=0, lt=2**32)
     refit: bool = True  # train again on train plus validation, for the number of epochs that validation chose
     monitor: str = Field("ndcg@20", pattern=r"^(recall|mrr|ndcg)@[1-9]\d*$")
@@ -18,17 +19,26 @@ class TrainSettings(Settings):
     epochs: PositiveInt = 5
     patience: PositiveInt = 5
     batch_size: PositiveInt = 2048  # cases per step
-    loss: Literal["softmax", "bpr", "bpr-max", "bce"] = "softmax"
+    loss: Literal["softmax", "bpr", "bpr-max", "bce", "mse"] = "softmax"
     negatives: PositiveInt | Literal["all"] = 1024  # shared by a batch
     sampling_power: NonNegativeFloat = 0.5  # negatives are drawn by popularity to this power
     bpr_max_penalty: NonNegativeFloat = 0.0
-    learning_rate: PositiveFloat = 0.002  # AdamW, for dense layers
+    optimizer: Literal["adamw", "adagrad"] = "adamw"  # for dense layers
+    learning_rate: PositiveFloat = 0.002
     item_learning_rate: PositiveFloat = 0.02  # row-wise Adagrad, for tables
     weight_decay: NonNegativeFloat = 0.0
     warmup_steps: NonNegativeInt = 0
     recency: float = Field(0.25, ge=0, le=1)  # 0 shuffles each epoch fully; 1 goes strictly from old to new
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    cold_items: bool = False  # also recommend the items that have content but no training event
+    shuffle: Signals = ()  # a control: learn with these destroyed
+
+    @property
+    def metric(self) -> str:
+        return self.monitor.partition("@")[0]
+
+    @property
+    def cutoff(self) -> int:
+        return int(self.monitor.partition("@")[2])
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,9 @@ class Run:
         """Fill in what the user left open, from the model's defaults for data like this."""
         kind = model_class(self.model)
         defaults = merge("model", kind.defaults(profile))
+        is_paper = getattr(kind.config_class().parse("model", self.model_values), "paper", False)
+        paper = merge("model", kind.paper if is_paper else None)
         by_size = {"epochs": profile.epochs(5), "batch_size": round(2048 / profile.shortfall)}
-        train = TrainSettings.parse("train", by_size, defaults.pop("train", None), self.train_values)
-        return kind.config_class().parse("model", defaults, self.model_values), train
+        layers = by_size, defaults.pop("train", None), paper.pop("train", None), self.train_values
+        config = kind.config_class().parse("model", defaults, paper, self.model_values)
+        return config, TrainSettings.parse("train", *layers)

@@ -12,6 +12,7 @@ from nextitem.core.queries import Queries
 from nextitem.core.settings import Settings
 from nextitem.core.split import View
 from nextitem.core.storage import Arrays
+from nextitem.models.parts.inputs import Inputs, Sizes
 
 
 class Range(NamedTuple):
@@ -23,27 +24,17 @@ class Range(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sizes:
-    items: int
-    actions: int
-    users: int
-
-    @classmethod
-    def of(cls, view: View) -> Sizes:
-        return cls(view.items, len(view.rules.actions), view.users)
-
-
-@dataclass(frozen=True)
 class Profile:
     """Measured properties of the training events: all that a default may depend on."""
 
     cases: int
     items: int
     history: float  # the median length of a case's prefix
+    top_n: bool  # the task is all of a user's held-out items, not the next one
 
     @classmethod
     def of(cls, view: View) -> Profile:
-        return cls(len(view.cases), view.items, float(np.median(view.cases.lengths)))
+        return cls(len(view.cases), view.items, float(np.median(view.cases.lengths)), view.rules.top_n)
 
     @property
     def long_histories(self) -> bool:
@@ -57,13 +48,16 @@ class Profile:
     def epochs(self, on_a_large_log: int) -> int:
         return round(on_a_large_log * self.shortfall)
 
+    def long_schedule(self, million_cases: int) -> dict[str, Any]:
+        """Long histories keep gaining for dozens of epochs, so they get a budget of cases to read. Others get {}."""
+        if not self.long_histories:
+            return {}
+        epochs = min(40, max(5, round(million_cases * 1e6 / self.cases)))
+        return {"epochs": epochs, "negatives": 512, "patience": 10, "item_learning_rate": 0.05}
 
-@dataclass(frozen=True)
-class Inputs:
-    """Everything that a model may learn from."""
 
-    view: View
-    vectors: np.ndarray | None = None  # [items, d], from the embed stage
+class PaperConfig(Settings):
+    paper: bool = False  # take the paper's own loss and values in place of the tuned ones
 
 
 class Model(ABC):
@@ -72,7 +66,10 @@ class Model(ABC):
     config: Settings
     citation: ClassVar[str]
     search_space: ClassVar[dict[str, Range | list[Any]]] = {}
-    requires: ClassVar[frozenset[str]] = frozenset()  # `vectors`, or other runs as `sources`
+    requires: ClassVar[frozenset[str]] = frozenset()  # `vectors`, `taxonomy`, or other runs as `sources`
+    embedding: ClassVar[dict[str, Any]] = {}  # the `embed` settings with which `fit` makes what it requires
+    takes_content: ClassVar[bool] = False
+    paper: ClassVar[dict[str, Any]] = {}  # the defaults under `paper: true`
     stored: ClassVar[tuple[str, ...]] = ()  # the array attributes that `learn` sets
 
     def __init__(self, config: Settings, sizes: Sizes) -> None:

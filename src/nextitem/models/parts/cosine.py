@@ -9,7 +9,8 @@ from torch import Tensor
 from nextitem.core.settings import Rate
 from nextitem.models.parts.base import Profile, Range
 from nextitem.models.parts.batch import Batch
-from nextitem.models.parts.layers import Dropout, Table, unit
+from nextitem.models.parts.item_table import ItemTable
+from nextitem.models.parts.layers import Dropout, unit
 from nextitem.models.parts.neural import NeuralConfig, NeuralModel
 
 
@@ -24,10 +25,11 @@ class CosineModel(NeuralModel):
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
-        return {"train": {"epochs": profile.epochs(6), "learning_rate": 0.008}}
+        train = {"epochs": profile.epochs(6), "learning_rate": 0.008} | profile.long_schedule(18)
+        return {"train": train} | ({"dim": 64, "dropout": 0.1} if profile.long_histories else {})
 
     def build(self) -> None:
-        self.items = Table(self.sizes.items, self.config.dim)
+        self.items = ItemTable(self.sizes.items, self.config.dim)
         self.dropout = Dropout(self.config.dropout)
 
     @abstractmethod

@@ -1,6 +1,7 @@
 """The base of the item-to-item nearest-neighbour models."""
 
 from abc import abstractmethod
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -9,8 +10,9 @@ from pydantic import NonNegativeFloat, PositiveInt
 from nextitem.core.arrays import Ragged, offsets_of
 from nextitem.core.queries import Queries
 from nextitem.core.settings import Settings
-from nextitem.models.parts.base import Inputs, Model
+from nextitem.models.parts.base import Model, Profile
 from nextitem.models.parts.counting import background, last_visits, strongest
+from nextitem.models.parts.inputs import Inputs
 
 
 class NeighbourConfig(Settings):
@@ -24,6 +26,10 @@ class ItemNeighbours(Model):
 
     config: NeighbourConfig
     stored = ("offsets", "neighbours", "similarities", "background")
+
+    @classmethod
+    def defaults(cls, profile: Profile) -> dict[str, Any]:
+        return {"reach": 3} if profile.long_histories and not profile.top_n else {}
 
     @abstractmethod
     def weigh(self, queries: Queries) -> tuple[Ragged, np.ndarray]:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from hashlib import file_digest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from nextitem.core.arrays import NO_ITEMS
 from nextitem.core.errors import InputError
 from nextitem.core.split import Rules
 from nextitem.core.storage import read_arrays, read_json, read_manifest, write_arrays, write_json, write_manifest
+from nextitem.evaluation.ranking import Ranker
 from nextitem.models import model_class
-from nextitem.models.parts.base import Model, Sizes
+from nextitem.models.parts.base import Model
+from nextitem.models.parts.inputs import Sizes
 
 MANIFEST, WEIGHTS, ITEMS = "model.json", "weights.safetensors", "items.json"
 
@@ -26,10 +29,15 @@ class Trained:
     popularity: np.ndarray  # events per item, for queries with no known item
     rules: Rules
     training: dict[str, Any]  # how it was trained, for the record
+    blank: np.ndarray = field(default_factory=NO_ITEMS.copy)  # the items about which it knows nothing
+
+    @property
+    def ranker(self) -> Ranker:
+        return Ranker(self.model.score, self.popularity, self.rules.exclude_seen, self.blank)
 
     def save(self, folder: Path) -> None:
         weights = {f"model.{name}": array for name, array in self.model.state().items()}
-        write_arrays(folder / WEIGHTS, weights | {"popularity": self.popularity})
+        write_arrays(folder / WEIGHTS, weights | {"popularity": self.popularity, "blank": self.blank})
         write_json(folder / ITEMS, self.item_ids)
         manifest = {
             "model": self.name,
@@ -53,10 +61,10 @@ class Trained:
             kind = model_class(manifest["model"])
             model = kind(kind.config_class().parse("model", manifest["config"]), Sizes(**manifest["sizes"]))
             arrays = read_arrays(folder / WEIGHTS)
-            popularity = arrays.pop("popularity")
+            popularity, blank = arrays.pop("popularity"), arrays.pop("blank", NO_ITEMS)
             model.restore({name.removeprefix("model."): array for name, array in arrays.items()})
-            rules = Rules(**manifest["rules"])
-            return cls(manifest["model"], model, read_json(folder / ITEMS), popularity, rules, manifest["training"])
+            rules, item_ids = Rules(**manifest["rules"]), read_json(folder / ITEMS)
+            return cls(manifest["model"], model, item_ids, popularity, rules, manifest["training"], blank)
         except (KeyError, TypeError, RuntimeError) as error:
             raise InputError(f"{folder / MANIFEST} is damaged, or does not fit the model's code: {error}") from None
 

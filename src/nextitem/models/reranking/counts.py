@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from nextitem.core.arrays import offsets_of, stable_order
-from nextitem.core.split import View
+from nextitem.core.arrays import NO_ITEMS, Ragged, offsets_of, stable_order
 from nextitem.models.parts.counting import last_visits, strongest
+from nextitem.models.parts.inputs import CONTENT_DIM, Inputs
 
 ITEM_FACTS = (
     "popularity",
@@ -33,10 +33,18 @@ class Counts(NamedTuple):
     offsets: np.ndarray  # each item's most frequent partners, as a sparse row
     partners: np.ndarray
     pairs: np.ndarray  # [partners, PAIR_FACTS]
-    traits: np.ndarray  # [items, kinds]: a code for the item's category, brand and so on, or -1
+    entity_offsets: np.ndarray  # the rest is the items' content
+    entities: np.ndarray
+    entity_kinds: np.ndarray
+    vectors: np.ndarray  # [items, features, CONTENT_DIM]
+
+    @property
+    def kinds(self) -> int:
+        return int(self.entity_kinds.max(initial=-1)) + 1
 
 
-def count(view: View, traits: np.ndarray) -> Counts:
+def count(inputs: Inputs) -> Counts:
+    view, content = inputs.view, inputs.content
     log, total = view.log, view.popularity
     when = np.empty(len(log))  # from 0 for the oldest event to 1 for the newest
     if view.rules.chronological:
@@ -58,13 +66,15 @@ def count(view: View, traits: np.ndarray) -> Counts:
     repeats = total - np.diff(last_visits(log, view.items).offsets)
     habits = repeats, events(~opens & (log.items == np.roll(log.items, 1))), events(opens)
     rates = [(counts + 5 * counts.sum() / len(log)) / (total + 5) for counts in habits]
-    trend = (recent[2] + 1e6 / len(log)) / recent[0]
+    trend = (recent[2] + 1e6 / len(log)) / (recent[0] + 1e6 / len(log))
     facts = np.stack([*recent, trend, first_seen, last_seen, *rates], 1).astype(np.float32)
 
     freshness = np.exp((when - 1) / 0.15)
     by_item = offsets_of(total), stable_order(log.items)
     offsets, partners, pairs = _pairs(log.offsets, log.items, log.sequences, freshness, *by_item)
-    return Counts(facts, offsets, partners, pairs, traits[: view.items])
+    entities = content.entities or Ragged(np.zeros(view.items + 1, np.int64), NO_ITEMS)
+    vectors = np.array(content.vectors, np.float32).reshape(-1, view.items, CONTENT_DIM).swapaxes(0, 1).copy()
+    return Counts(facts, offsets, partners, pairs, entities.offsets, entities.values, content.entity_kinds, vectors)
 
 
 @njit(cache=True)

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
+from nextitem.core.arrays import NO_ITEMS
+
 DEPTH = 6
 _INNER = 2**DEPTH - 1
 _BLOCK = 64
@@ -19,9 +21,10 @@ class Trees(NamedTuple):
     features: np.ndarray  # [trees, inner nodes]
     thresholds: np.ndarray
     leaves: np.ndarray  # [trees, leaves]
+    slopes: np.ndarray  # [features]: the linear model that the trees correct; empty for none
 
     @classmethod
-    def of(cls, dumped: list[dict[str, Any]]) -> Trees:
+    def of(cls, dumped: list[dict[str, Any]], slopes: np.ndarray = NO_ITEMS) -> Trees:
         """From the `tree_info` of LightGBM's `dump_model`."""
         shape = len(dumped), _INNER
         features, bounds = np.zeros(shape, np.uint32), np.full(shape, np.inf)
@@ -38,7 +41,8 @@ class Trees(NamedTuple):
                 else:
                     leaves[tree, place - _INNER] = node["leaf_value"]
         nearest = bounds.astype(np.float32)
-        return cls(features, np.where(nearest > bounds, np.nextafter(nearest, np.float32(-np.inf)), nearest), leaves)
+        thresholds = np.where(nearest > bounds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
+        return cls(features, thresholds, leaves, slopes.astype(np.float32))
 
     def predict(self, rows: np.ndarray) -> np.ndarray:
         if len(rows) < 4096:
@@ -48,10 +52,15 @@ class Trees(NamedTuple):
 
 
 @njit(cache=True, nogil=True)
-def _walk(rows: np.ndarray, features: np.ndarray, thresholds: np.ndarray, leaves: np.ndarray) -> np.ndarray:
+def _walk(
+    rows: np.ndarray, features: np.ndarray, thresholds: np.ndarray, leaves: np.ndarray, slopes: np.ndarray
+) -> np.ndarray:
     sums = np.zeros(len(rows), np.float32)
     for first in range(0, len(rows), _BLOCK):  # a block of rows stays in cache while every tree visits it
         block, out = rows[first : first + _BLOCK], sums[first : first + _BLOCK]
+        for row in range(len(block)):
+            for column in range(len(slopes)):
+                out[row] += slopes[column] * block[row, column]
         for tree in range(len(leaves)):
             feature, threshold, leaf = features[tree], thresholds[tree], leaves[tree]
             for row in range(len(block)):

@@ -3,18 +3,18 @@
 import torch
 
 from nextitem.core.errors import InputError
-from nextitem.training.settings import TrainSettings
+from nextitem.core.settings import HardwareSettings
 
 
-def choose_device(settings: TrainSettings) -> torch.device:
+def choose_device(settings: HardwareSettings) -> torch.device:
     if settings.device != "cpu" and torch.cuda.is_available():
         return torch.device("cuda")
     if settings.device == "cuda":
-        raise InputError("train.device is cuda, but torch finds no GPU. Set it to auto or cpu.")
+        raise InputError("The device is set to cuda, but torch finds no GPU. Set it to auto or cpu.")
     return torch.device("cpu")
 
 
-def choose_dtype(settings: TrainSettings, device: torch.device) -> torch.dtype:
+def choose_dtype(settings: HardwareSettings, device: torch.device) -> torch.dtype:
     """bfloat16 only where the hardware multiplies it natively: emulated, it is far slower than float32."""
     if settings.precision != "auto":
         return getattr(torch, settings.precision)

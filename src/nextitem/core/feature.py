@@ -1,0 +1,35 @@
+"""The folder that each of the graph, text, image and embed stages leaves."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
+
+from nextitem.core.errors import InputError
+from nextitem.core.split import Split
+from nextitem.core.storage import read_manifest, write_manifest
+
+Kind = Literal["graph", "text", "image", "embed"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+ITEM_VECTORS = "items.parquet"
+_MANIFEST = "feature.json"
+
+
+@dataclass(frozen=True)
+class Feature:
+    folder: Path
+    kind: Kind
+    signals: list[str]  # what it was made from, by the names that `shuffle` takes
+    shuffled: list[str]
+    split: str | None = None  # the fingerprint of the split that it belongs to, if to any
+
+    def save(self) -> None:
+        write_manifest(self.folder / _MANIFEST, {key: value for key, value in vars(self).items() if key != "folder"})
+
+    @classmethod
+    def load(cls, folder: Path, split: Split) -> Feature:
+        feature = cls(folder, **read_manifest(folder / _MANIFEST))
+        if feature.split not in (None, split.fingerprint):
+            raise InputError(f"{folder} was made from another dataset or split.")
+        return feature

@@ -1,0 +1,41 @@
+"""From the bytes of a picture to the pixels that a person would see."""
+
+from io import BytesIO
+
+import numpy as np
+from PIL import Image, ImageOps
+
+SIDE, _SHORT_SIDE = 224, 256  # what ResNet-50 was trained on: the middle of a resized picture
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
+
+
+class PictureError(Exception):
+    """Why an item has no picture."""
+
+
+def decode(content: bytes) -> Image.Image:
+    """Upright RGB, with white behind whatever is transparent."""
+    try:
+        picture: Image.Image = Image.open(BytesIO(content), formats=_FORMATS)
+        picture.draft(None, (2 * _SHORT_SIDE, 2 * _SHORT_SIDE))  # a large JPEG decodes far faster at a smaller scale
+        picture = ImageOps.exif_transpose(picture)
+        if picture.mode.startswith("I;16"):  # converting would clip, not scale
+            picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+        if picture.has_transparency_data:
+            picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+        return picture.convert("RGB")
+    except Image.DecompressionBombError:
+        raise PictureError("too many pixels") from None
+    except Exception:  # each decoder has errors of its own
+        raise PictureError("not a whole picture") from None
+
+
+def middle(picture: Image.Image) -> np.ndarray:
+    """[SIDE, SIDE, 3] bytes. Only that part is resized, so an extremely long picture costs no more."""
+    low, high = [], []
+    for size in picture.size:
+        resized = _SHORT_SIDE * size // min(picture.size)
+        margin = round((resized - SIDE) / 2)
+        low.append(margin * size / resized)
+        high.append((margin + SIDE) * size / resized)
+    return np.asarray(picture.resize((SIDE, SIDE), Image.Resampling.BILINEAR, (low[0], low[1], high[0], high[1])))

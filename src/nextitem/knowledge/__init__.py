@@ -1,0 +1,1 @@
+"""The knowledge graph: building it, and walking on it."""

@@ -1,0 +1,133 @@
+"""From the folders of a run's features to its model's inputs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from nextitem.core.arrays import NO_ITEMS, Ragged, distinct_pairs, offsets_of, ranges, unit_rows
+from nextitem.core.console import notes
+from nextitem.core.controls import shuffled_events, shuffled_graph
+from nextitem.core.errors import InputError
+from nextitem.core.feature import ITEM_VECTORS, Feature
+from nextitem.core.graph import Graph
+from nextitem.core.split import Split, ViewName
+from nextitem.core.storage import read_arrays
+from nextitem.models import model_class
+from nextitem.models.parts.inputs import CONTENT_DIM, Content, Inputs, Taxonomy
+from nextitem.training.settings import TrainSettings
+
+_PATHS = "paths.safetensors"
+_MOST_ENTITIES, _KINDS, _SAMPLE = 24, 6, 20_000
+_HOW_TO_GET = {
+    "vectors": "item vectors: give its run `uses: features/<name>`, with a name from `embed`",
+    "taxonomy": "the taxonomy's vectors: give its run `uses: features/<name>`, with an `embed` entry of method line",
+}
+
+
+class RunFeatures:
+    """The embedding that a model requires goes to it as it is. Every other feature becomes content."""
+
+    def __init__(self, model: str, split: Split, folders: Sequence[Path], settings: TrainSettings) -> None:
+        kind, features = model_class(model), [Feature.load(folder, split) for folder in folders]
+        _check_shuffle(settings.shuffle, features, split)
+        self._split, self._settings = shuffled_events(split, settings.shuffle, settings.seed), settings
+        self._required: dict[str, Feature] = {}
+        for need in sorted(kind.requires & _HOW_TO_GET.keys()):
+            embeddings = [feature for feature in features if feature.kind == "embed"]
+            fitting = [each for each in embeddings if (each.folder / "train" / _PATHS).exists() == (need == "taxonomy")]
+            if not fitting:
+                raise InputError(f"{model} needs {_HOW_TO_GET[need]}.")
+            self._required[need] = fitting[0]
+            features.remove(fitting[0])
+            if len(fitting) > 1:
+                notes.info("%s starts from %s, the first embedding that suits it.", model, fitting[0].folder.name)
+        if features and not kind.takes_content:
+            raise InputError(f"{model} cannot use the {features[0].kind} feature {features[0].folder.name}.")
+        self._content = features
+
+    def inputs(self, name: ViewName, embedded_on: ViewName | None = None) -> Inputs:
+        view, side = self._split.view(name, self._settings.cold_items), embedded_on or name
+        vectors = taxonomy = entities = None
+        if feature := self._required.get("vectors"):
+            vectors = _rows(*_read(feature.folder / side / ITEM_VECTORS, view.item_ids))
+        if feature := self._required.get("taxonomy"):
+            paths = read_arrays(feature.folder / side / _PATHS)["paths"][: view.items]
+            taxonomy = Taxonomy(paths, _read(feature.folder / side / "categories.parquet")[0])
+        compact, kinds = [], NO_ITEMS
+        for feature in self._content:
+            if feature.kind == "graph":
+                if entities:
+                    raise InputError("A run takes one graph. Name the one that you mean in its `features`.")
+                graph = shuffled_graph(Graph.load(feature.folder), self._settings.shuffle, self._settings.seed)
+                entities, kinds = _shared_entities(graph, view.items)
+                continue
+            folder = feature.folder / side if feature.kind == "embed" else feature.folder
+            found, rows = _read(folder / ITEM_VECTORS, view.item_ids)
+            if feature.kind in self._settings.shuffle:
+                rows = np.append(np.random.default_rng(self._settings.seed).permutation(len(found)), -1)[rows]
+            compact.append(_rows(_compact(found), rows))
+        return Inputs(view, vectors, taxonomy, Content(tuple(compact), entities, kinds))
+
+
+def _check_shuffle(signals: Sequence[str], features: Sequence[Feature], split: Split) -> None:
+    """A control that shuffles nothing, or only half of a signal, would mislead."""
+    for signal in signals:
+        carriers = [feature for feature in features if signal in feature.signals]
+        if not (carriers or signal == "order" or (signal == "actions" and split.rules.actions)):
+            raise InputError(f"train.shuffle names {signal}, but this run reads no {signal}.")
+        for feature in carriers:
+            if feature.kind == "embed" and signal not in feature.shuffled:
+                raise InputError(
+                    f"train.shuffle names {signal}, but the embedding {feature.folder.name} learned from the true "
+                    f"{signal}. Use an `embed` entry with `shuffle: {signal}`."
+                )
+
+
+def _read(path: Path, names: Sequence[str] = ()) -> tuple[np.ndarray, np.ndarray]:
+    from nextitem.core.vectors import read_vectors  # a run without features need not import Arrow
+
+    return read_vectors(path, names)
+
+
+def _rows(vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return np.where(rows[:, None] >= 0, vectors[rows], np.float32(0))
+
+
+def _compact(vectors: np.ndarray) -> np.ndarray:
+    """The directions' first principal components. A dense layer on all 2,048 of a picture would triple a step."""
+    from scipy.linalg import eigh
+
+    vectors, dim = unit_rows(vectors), vectors.shape[1]
+    vectors -= vectors.mean(0)
+    if dim > CONTENT_DIM:
+        sample = vectors[:: -(-len(vectors) // _SAMPLE)]
+        vectors = vectors @ eigh(sample.T @ sample, subset_by_index=(dim - CONTENT_DIM, dim - 1))[1]
+    return np.pad(unit_rows(vectors), ((0, 0), (0, CONTENT_DIM - vectors.shape[1])))
+
+
+def _shared_entities(graph: Graph, items: int) -> tuple[Ragged | None, np.ndarray]:
+    """Each item's neighbours and categories that another item has too, the most common first; and their kinds."""
+    neighbours = graph.neighbours().take(np.arange(graph.items))
+    placed, levels = np.nonzero(graph.paths >= 0)
+    linked = neighbours.values[neighbours.values < graph.items]  # two linked items share each other
+    owners, entities = distinct_pairs(
+        np.concatenate([neighbours.owners, placed, linked]),
+        np.concatenate([neighbours.values, graph.paths[placed, levels], linked]),
+    )
+    sharers = np.bincount(entities)[entities]
+    kept = np.flatnonzero((sharers > 1) & (sharers < graph.items))
+    if not len(kept):
+        notes.warning("No entity of the graph tells some items from the others, so the graph adds nothing.")
+        return None, NO_ITEMS
+    kept = kept[np.lexsort((-sharers[kept], owners[kept]))]
+    shared, numbers = np.unique(entities[kept], return_inverse=True)
+    counts = np.bincount(owners[kept], minlength=graph.items)
+    firsts, counts = offsets_of(counts)[:items], np.minimum(counts[:items], _MOST_ENTITIES)
+
+    relations = np.zeros(len(graph.entities), np.int32)
+    for end in 0, 2:
+        relations[graph.triples[:, end]] = graph.triples[:, 1]
+    by_use = np.argsort(-np.bincount(relations[entities[kept]]), kind="stable")
+    kinds = np.minimum(np.argsort(by_use)[relations[shared]], _KINDS - 1)
+    return Ragged(offsets_of(counts), numbers[ranges(firsts, counts)]), kinds

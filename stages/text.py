@@ -1,0 +1,10 @@
+import sys
+
+from nextitem.core.console import command
+from nextitem.features.text import encode_text, parse_text
+from nextitem.project.params import DATA, Params
+
+with command():
+    name = sys.argv[1]
+    dataset, values, out = Params().feature("text", name)
+    encode_text(DATA / dataset / "tables", parse_text(f"text.{name}", values), out)
