@@ -5,24 +5,23 @@ The query stays in the space of the items, so items near the session's score wel
 
 from typing import Any
 
-import numpy as np
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from nextitem.core.queries import Queries
 from nextitem.models.parts.base import Profile
 from nextitem.models.parts.batch import Batch
 from nextitem.models.parts.cosine import CosineConfig, CosineModel
 from nextitem.models.parts.grid import Grid
-from nextitem.models.parts.repeats import RepeatConfig, add_repeat_bonus
+from nextitem.models.parts.repeats import Bonus
 
 
-class Config(CosineConfig, RepeatConfig):
+class Config(CosineConfig):
     dim: PositiveInt = 96
     heads: PositiveInt = 4
     head_dim: PositiveInt = 8
     hidden: PositiveInt = 64  # the width of the feed-forward residual
+    repeat_bonus: Bonus = "auto"
 
 
 class Glance(CosineModel):
@@ -53,7 +52,3 @@ class Glance(CosineModel):
         logits = queries @ keys.mT + self.distance_bias[:, grid.distance.clamp_min(0)] + grid.mask[:, None]
         mixed = batch.at_cases(grid.unpack(logits.softmax(-1).mean(1) @ history))
         return mixed + self.residual(mixed)
-
-    def score(self, queries: Queries, out: np.ndarray) -> None:
-        super().score(queries, out)
-        add_repeat_bonus(self.config, queries, out)

@@ -4,12 +4,18 @@ import torch
 from torch import Tensor, nn
 
 from nextitem.models.parts.batch import Batch
-from nextitem.models.parts.cosine import CosineModel
+from nextitem.models.parts.cosine import CosineConfig, CosineModel
 from nextitem.models.parts.prefixes import Prefixes
+from nextitem.models.parts.repeats import Bonus
 from nextitem.models.parts.session_graph import GatedStep, SessionGraphs
 
 
+class Config(CosineConfig):
+    repeat_bonus: Bonus = "auto"
+
+
 class SRGNN(CosineModel):
+    config: Config
     citation = "Wu et al., Session-based Recommendation with Graph Neural Networks, AAAI 2019"
 
     def build(self) -> None:

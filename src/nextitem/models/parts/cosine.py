@@ -3,18 +3,21 @@
 from abc import abstractmethod
 from typing import Any
 
+import numpy as np
 from pydantic import PositiveFloat
 from torch import Tensor
 
+from nextitem.core.queries import Queries
 from nextitem.core.settings import Rate
 from nextitem.models.parts.base import Profile, Range
 from nextitem.models.parts.batch import Batch
 from nextitem.models.parts.item_table import ItemTable
 from nextitem.models.parts.layers import Dropout, unit
 from nextitem.models.parts.neural import NeuralConfig, NeuralModel
+from nextitem.models.parts.repeats import RepeatConfig, add_repeat_bonus
 
 
-class CosineConfig(NeuralConfig):
+class CosineConfig(NeuralConfig, RepeatConfig):
     dropout: Rate = 0.15  # on the history's item vectors
     scale: PositiveFloat = 15  # the logit is the cosine times this
 
@@ -41,3 +44,7 @@ class CosineModel(NeuralModel):
 
     def encode(self, batch: Batch) -> Tensor:
         return unit(self.intent(self.dropout(self.item_vectors(batch.items)), batch)) * self.config.scale
+
+    def score(self, queries: Queries, out: np.ndarray) -> None:
+        super().score(queries, out)
+        add_repeat_bonus(self.config, queries, out)

@@ -14,9 +14,11 @@ from nextitem.core.settings import Settings
 
 _REACH = 50
 
+Bonus = tuple[float, float] | Literal["auto"]  # for the last item, and for earlier ones
+
 
 class RepeatConfig(Settings):
-    repeat_bonus: tuple[float, float] | Literal["auto"] = "auto"  # for the last item, and for earlier ones
+    repeat_bonus: Bonus = (0, 0)
 
 
 def repeats(queries: Queries) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -27,6 +29,6 @@ def repeats(queries: Queries) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def add_repeat_bonus(config: RepeatConfig, queries: Queries, scores: np.ndarray) -> None:
-    if config.repeat_bonus != "auto":
+    if config.repeat_bonus not in ("auto", (0, 0)):
         items, owners, kinds = repeats(queries)
         scores[items, owners] += np.array(config.repeat_bonus, np.float32)[kinds]  # once, however often it was seen
