@@ -45,6 +45,7 @@ stages:
       deps:
         - data/${key}/sessions
         - data/${key}/tables/items.parquet
+        - data/${key}/tables/impressions.parquet
         - data/${key}/tables/facts.json
         - stages/split.py
         - src/nextitem/prepare
@@ -98,6 +99,34 @@ stages:
         - src/nextitem/project/params.py
       outs: ["data/${item.dataset}/features/${key}"]
 
+  regions:
+    foreach: ${regions}
+    do:
+      cmd: python -m stages.regions "${key}"
+      params: ["regions.${key}"]
+      deps:
+        - data/${item.dataset}/tables/items.parquet
+        - ${item.path}
+        - stages/regions.py
+        - src/nextitem/features
+        - src/nextitem/core
+        - src/nextitem/project/params.py
+      outs: ["data/${item.dataset}/features/${key}"]
+
+  vilbert:
+    foreach: ${vilbert}
+    do:
+      cmd: python -m stages.vilbert "${key}"
+      params: ["vilbert.${key}"]
+      deps:
+        - data/${item.dataset}/tables/items.parquet
+        - data/${item.dataset}/${item.uses}
+        - stages/vilbert.py
+        - src/nextitem/features
+        - src/nextitem/core
+        - src/nextitem/project/params.py
+      outs: ["data/${item.dataset}/features/${key}"]
+
   embed:
     foreach: ${embed}
     do:
@@ -133,6 +162,8 @@ stages:
         - src/nextitem/models/__init__.py
         - src/nextitem/models/parts
         - src/nextitem/training
+        - src/nextitem/features/two_streams.py
+        - src/nextitem/knowledge/walks.py
         - src/nextitem/evaluation
         - src/nextitem/core
         - src/nextitem/project/params.py
@@ -153,6 +184,8 @@ stages:
         - src/nextitem/models/${item.model}.py
         - src/nextitem/models/__init__.py
         - src/nextitem/models/parts
+        - src/nextitem/features/two_streams.py
+        - src/nextitem/knowledge/walks.py
         - src/nextitem/evaluation
         - src/nextitem/core
         - src/nextitem/project/params.py
@@ -178,6 +211,8 @@ stages:
         - stages/cascade.py
         - src/nextitem/models
         - src/nextitem/training
+        - src/nextitem/features/two_streams.py
+        - src/nextitem/knowledge/walks.py
         - src/nextitem/evaluation
         - src/nextitem/core
         - src/nextitem/project/params.py
@@ -195,6 +230,8 @@ stages:
         - models/${key}
         - stages/evaluate.py
         - src/nextitem/models
+        - src/nextitem/features/two_streams.py
+        - src/nextitem/knowledge/walks.py
         - src/nextitem/evaluation
         - src/nextitem/core
         - src/nextitem/project/params.py

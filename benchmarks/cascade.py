@@ -7,7 +7,8 @@ from benchmarks.accuracy import METRICS, figures
 from benchmarks.measure import header, ours, row
 from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
 from nextitem.knowledge.build import GraphSettings, build_graph, has_graph
-from nextitem.training.cascade import default_sources, train_cascade
+from nextitem.project.fit import sources_of
+from nextitem.training.cascade import train_cascade
 from nextitem.training.settings import Run
 from nextitem.training.train import train
 
@@ -24,7 +25,7 @@ def report(path: Path, format_name: str, seeds: range, work: Path) -> None:
 
     for seed in seeds:
         run = Run("cascade", {}, {"seed": seed})
-        sources = default_sources(run, split)
+        sources = sources_of(run, split)
         for name in sources:
             train(Run(name, {}, run.train_values), split, [], work / name, work)
             note(f"`{name}` alone", work / name)

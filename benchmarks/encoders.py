@@ -17,7 +17,8 @@ from benchmarks.measure import THREADS, header, ours, row
 from nextitem.core.arrays import unit_rows
 from nextitem.core.hardware import choose_dtype
 from nextitem.features.cache import open_cache
-from nextitem.features.image import ImageSettings, encode_places
+from nextitem.features.extraction import encode_places
+from nextitem.features.image import ImageSettings
 from nextitem.features.resnet import ResNet, load_resnet
 from nextitem.features.sentences import SentenceSettings, encode_sentences, load_encoder
 from nextitem.features.sif import SifSettings, encode_sif

@@ -5,6 +5,10 @@ from hypothesis import settings
 
 from nextitem.datasets.synthetic.shop import ShopSettings
 from nextitem.datasets.synthetic.write import write_shop
+from nextitem.features.regions import RegionSettings, find_regions
+from nextitem.features.sif import SifSettings
+from nextitem.features.text import encode_text
+from nextitem.features.vilbert import VilbertSettings, encode_pairs
 from nextitem.knowledge.build import GraphSettings, build_graph
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -28,3 +32,12 @@ def shop(tmp_path_factory):
     prepare(work / "raw", work)
     build_graph(work / "tables", work / "split", GraphSettings(), work / "graph")
     return work
+
+
+@pytest.fixture(scope="session")
+def contents(shop):
+    """The shop's folder, with text/ and, from the real DETR and a small real BERT, regions/ and vilbert/."""
+    encode_text(shop / "tables", SifSettings(dim=16), shop / "text")
+    find_regions(shop / "tables", shop / "raw", RegionSettings(size=64), shop / "regions")
+    encode_pairs(shop / "tables", shop / "regions", VilbertSettings(epochs=1, visual_dim=32), shop / "vilbert")
+    return shop

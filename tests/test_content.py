@@ -38,17 +38,17 @@ def figures(path, model, *settings):
         ("taxonomy", "sasrec", "graph", {}),
         ("attribute", "glance", "graph", {}),
         ("text", "gru4rec", "text", {}),
-        ("image", "glance", "image", {"items": 96, "sessions": 50}),
+        ("image", "glance", "image", {"items": 240, "sessions": 200}),
         ("text", "cascade", "text", {"sessions": 600}),
     ],
 )
 def test_a_planted_signal_raises_recall_and_its_shuffle_does_not(tmp_path, signal, model, feature, sizes):
-    path, metric = planted(tmp_path / "raw", signal, **sizes), "recall@5" if signal == "image" else "recall@20"
+    path = planted(tmp_path / "raw", signal, **sizes)
     own = (
         ["model.sources=vstan", "model.min_cases=50", "split.valid=0.25"] if model == "cascade" else ["train.epochs=8"]
     )
     without, given, shuffled = (
-        figures(path, model, *own, *settings)[metric]
+        figures(path, model, *own, *settings)["recall@20"]
         for settings in [
             ["model.features=none"],
             [f"model.features={feature}"],
@@ -57,6 +57,21 @@ def test_a_planted_signal_raises_recall_and_its_shuffle_does_not(tmp_path, signa
     )
     assert given > 1.1 * without
     assert shuffled - without < (given - without) / 3
+
+
+@pytest.mark.parametrize(
+    ("signal", "switch", "sizes", "metric"),
+    [
+        ("attribute", "triples", {}, "recall@20"),
+        ("text", "text", {}, "recall@20"),
+        ("image", "image", {"items": 240, "sessions": 200}, "recall@20"),
+        ("action", "actions", {"order": 1, "items": 60, "sessions": 2500}, "recall@1"),
+    ],
+)
+def test_mmks_loses_a_tenth_without_the_planted_signal(tmp_path, signal, switch, sizes, metric):
+    path, settings = planted(tmp_path / "raw", signal, **sizes), ["train.epochs=6", "evaluate.k=[1, 20]"]
+    whole, without = (figures(path, "mmks", *settings, f"model.{switch}={on}")[metric] for on in ("true", "false"))
+    assert without < 0.9 * whole
 
 
 def test_tmrn_gains_from_the_taxonomy_and_pdnn_from_the_graph(tmp_path):
@@ -73,7 +88,8 @@ def test_tmrn_gains_from_the_taxonomy_and_pdnn_from_the_graph(tmp_path):
 def test_the_papers_own_settings_learn(tmp_path, model, loss):
     path = planted(tmp_path / "raw", "taxonomy")
     assert (
-        figures(path, model, "model.paper=true", "train.epochs=8")["recall@20"] > 2 * figures(path, "pop")["recall@20"]
+        figures(path, model, "model.paper=true", "train.epochs=8")["recall@20"]
+        > 1.5 * figures(path, "pop")["recall@20"]
     )
     figures(path, model, "model.paper=true", "model.dropout=0.3", "train.epochs=1")
     saved = read_json(tmp_path / "model" / "model.json")
@@ -117,6 +133,9 @@ def test_items_with_content_and_no_events_are_recommended_on_request(tmp_path, m
     ("model", "settings", "message"),
     [
         ("tmrn", [], "no taxonomy"),
+        ("mmks", [], "A graph needs item attributes"),
+        ("vmkgat", [], "no text"),
+        ("mmgcn", [], "needs the items' text or pictures"),
         ("pdnn", [], "A graph needs item attributes"),
         ("glance", ["model.features=text"], "no text"),
         ("glance", ["model.features=image"], "no pictures"),

@@ -20,7 +20,6 @@ from nextitem.models.parts.base import Profile, Range
 from nextitem.models.parts.neural import NeuralModel
 from nextitem.models.parts.saved import Trained
 from nextitem.project.fit import train_with_sources
-from nextitem.project.plan import Features
 from nextitem.training.features import RunFeatures
 from nextitem.training.fitting import fit_model
 from nextitem.training.loop import Trainer
@@ -39,27 +38,28 @@ class Subject:
 
 
 @pytest.fixture(scope="module")
-def split(shop):
+def split(shop, contents):
     embed(shop / "split", None, Item2VecSettings(dim=32), shop / "vectors")
     embed(shop / "split", shop / "graph", LineSettings(), shop / "taxonomy")
     return Split.load(shop / "split")
 
 
 def features_for(name, shop, content=False):
-    required = next(iter(model_class(name).requires - {"sources"}), None)
-    return Features([shop / "graph"] * content, required and shop / required)
+    kind = model_class(name)
+    names = {*kind.requires, *kind.optional, *["graph", "text"] * (content and kind.takes_content)}
+    return [shop / each for each in sorted(names - {"sources", "image"})]
 
 
 def set_up(name, shop, split, content=False, **settings):
     """The arguments of a trainer."""
     config, settings = Run(name, {}, QUICK | settings).resolve(Profile.of(split.view("train")))
-    inputs = RunFeatures(name, split, features_for(name, shop, content).of(name), settings).inputs("train")
+    inputs = RunFeatures(name, split, features_for(name, shop, content), settings).inputs("train")
     return model_class(name), config, inputs, settings
 
 
 def train_into(folder, name, shop, split_folder=None):
     run = Run(name, {"min_cases": 100} if name == "cascade" else {}, QUICK)
-    train_with_sources(run, split_folder or shop / "split", features_for(name, shop), folder, folder.parent)
+    train_with_sources(run, split_folder or shop / "split", {name: features_for(name, shop)}, folder, folder.parent)
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
@@ -88,10 +88,11 @@ def test_learns_the_planted_signal(subject, cases):
 @pytest.mark.parametrize("name", NEURAL)
 def test_every_parameter_is_trained_those_for_content_too(name, shop, split):
     trainer = Trainer(*set_up(name, shop, split, content=True, weight_decay=0))
-    assert any(".content." in key for key, _ in trainer.model.named_parameters())
+    assert any(".content." in key or ".dense." in key for key, _ in trainer.model.named_parameters())
     before = {key: weight.detach().clone() for key, weight in trainer.model.named_parameters()}
     list(trainer.epochs(1))
-    assert [key for key, weight in trainer.model.named_parameters() if torch.equal(weight, before[key])] == []
+    after = trainer.model.named_parameters()
+    assert [key for key, weight in after if weight.numel() and torch.equal(weight, before[key])] == []
 
 
 def test_scores_ignore_later_items(subject, cases):

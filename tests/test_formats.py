@@ -15,6 +15,7 @@ from nextitem.core.errors import InputError
 from nextitem.datasets.formats import find_format
 from nextitem.datasets.synthetic.shop import ShopSettings, generate
 from nextitem.datasets.synthetic.write import write_shop
+from nextitem.project.fit import fit
 
 PUBLIC = ["yoochoose", "diginetica", "kkbox", "jdata", "movielens", "mind"]
 SMALL = ShopSettings(sessions=1500, items=150, users=200, days=20)
@@ -237,3 +238,10 @@ def test_the_sessions_format_drops_nothing_from_test(tmp_path):
     assert [summary[key] for key in ("items", "train_cases", "valid_cases", "test_cases")] == [5, 39, 3, 3]
     assert set(split.view("train").item_ids) == {"007", "7", "b"}
     assert split.item_ids[3:] == ["late", "new"]
+
+
+@pytest.mark.parametrize("name", ["kkbox", "jdata"])
+def test_mmks_runs_from_the_raw_layout_and_beats_popularity(name, tmp_path):
+    write_shop(tmp_path / "raw", name, SMALL)
+    mmks, pop = (fit(tmp_path / "raw", name, model, tmp_path / model, ["train.epochs=3"]) for model in ("mmks", "pop"))
+    assert mmks["recall@20"] > 1.2 * pop["recall@20"]

@@ -72,6 +72,23 @@ def test_losses_and_gradients_match_their_formulas(name):
         torch.testing.assert_close(ours, theirs, atol=1e-6, rtol=1e-3)
 
 
+@pytest.mark.parametrize("name", ["softmax", "bpr", "bpr-max", "bce"])
+@pytest.mark.parametrize("shape", [(7,), (20, 7)])
+def test_losses_take_any_score_and_negatives_for_each_case(name, shape):
+    def match(queries, items):
+        return -torch.cdist(queries, items)
+
+    queries, positives, negatives = torch.randn(20, 6), torch.randn(20, 6), torch.randn(*shape, 6)
+    log_chances, own = -torch.rand(shape), torch.randint(-1, 7, (20,))
+    contrast = Contrast(queries, positives, negatives, log_chances, own)
+    fast = ranking_loss(contrast, TrainSettings(loss=name, bpr_max_penalty=0.3), torch.float32, match)
+    slow = 0
+    for case, (query, others) in enumerate(zip(queries, torch.arange(7) != own[:, None], strict=True)):
+        scores = -(negatives.expand(20, 7, 6)[case, others] - query).norm(dim=1)
+        slow += literal_loss(name, -(positives[case] - query).norm(), scores, log_chances.expand(20, 7)[case, others])
+    torch.testing.assert_close(fast, slow / 20)
+
+
 def test_bfloat16_gives_nearly_the_gradients_of_float32():
     torch.manual_seed(0)
     queries, positives, negatives = (torch.nn.functional.normalize(torch.randn(rows, 16)) for rows in (90, 90, 300))
@@ -107,7 +124,7 @@ def test_negatives_are_distinct_and_come_as_often_as_their_chances_say():
 @pytest.mark.parametrize("max_length", [1, 3, 100])
 def test_an_epoch_holds_every_case_once(split, max_length):
     view = split.view("train")
-    batches = list(Batches(view, max_length, TrainSettings(batch_size=100), CPU).epoch(np.random.default_rng(0)))
+    batches = list(Batches(view.cases, max_length, 100, 0.25, CPU).epoch(np.random.default_rng(0)))
     assert Counter(end for batch in batches for end in batch.queries.ends) == Counter(view.cases.ends)
     for batch in batches:
         assert 1 <= batch.case_lengths.min() <= batch.lengths.max() <= max_length

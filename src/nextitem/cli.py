@@ -56,15 +56,16 @@ def recommend(
     folder: Annotated[Path, typer.Argument(help="The --out folder of fit, or models/<run>.")],
     items: Annotated[list[str] | None, typer.Argument(help="A session's item ids, oldest first.")] = None,
     k: Annotated[int, typer.Option("-k", min=1, help="The length of each list.")] = 20,
+    user: Annotated[str | None, typer.Option(help="A user's id. Their saved history goes before the items.")] = None,
     queries: Annotated[Path | None, typer.Option("--input", help="A session per line, or an events table.")] = None,
     output: Annotated[Path | None, typer.Option(help="A .csv or .parquet file for the lists.")] = None,
     assignments: Assignments = None,
 ) -> None:
-    """Give the next items for one session, or for a file of them."""
+    """Give the next items for one session or user, or for a file of sessions."""
     from nextitem.serving.recommender import Recommender
 
-    if bool(items) == bool(queries) or (items and (output or assignments)):
-        raise InputError("Give either item ids, or a file with --input, to which --output and --set belong.")
+    if bool(items or user) == bool(queries) or (not queries and (output or assignments)):
+        raise InputError("Give either item ids or --user, or a file with --input, to which --output and --set belong.")
     recommender = Recommender(folder)
     if recommender.rules.synthetic:
         notes.info("This model was trained on synthetic data.")
@@ -75,7 +76,7 @@ def recommend(
         recommend_file(recommender, queries, output, k, parse_assignments(assignments or (), ["columns"])["columns"])
     else:
         lines = csv.writer(sys.stdout, lineterminator="\n")
-        found = recommender.recommend(items or (), k)
+        found = recommender.recommend(items or (), k, user)
         lines.writerow(["query", "rank", "item", "score", "source"])
         lines.writerows([0, rank, item, f"{score:.7g}", source] for rank, (item, score, source) in enumerate(found, 1))
 

@@ -1,4 +1,4 @@
-"""The folder that each of the graph, text, image and embed stages leaves."""
+"""The folder that each stage that builds a feature leaves."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from nextitem.core.errors import InputError
 from nextitem.core.split import Split
 from nextitem.core.storage import read_manifest, write_manifest
 
-Kind = Literal["graph", "text", "image", "embed"]
+Kind = Literal["graph", "text", "image", "regions", "vilbert", "embed"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 ITEM_VECTORS = "items.parquet"
 _MANIFEST = "feature.json"

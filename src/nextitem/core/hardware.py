@@ -3,10 +3,10 @@
 import torch
 
 from nextitem.core.errors import InputError
-from nextitem.core.settings import HardwareSettings
+from nextitem.core.settings import DeviceSettings, HardwareSettings
 
 
-def choose_device(settings: HardwareSettings) -> torch.device:
+def choose_device(settings: DeviceSettings) -> torch.device:
     if settings.device != "cpu" and torch.cuda.is_available():
         return torch.device("cuda")
     if settings.device == "cuda":

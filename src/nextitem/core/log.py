@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from nextitem.core.arrays import offsets_of, owners_of
+from nextitem.core.arrays import offsets_of, owners_of, ranges
 from nextitem.core.storage import Arrays
 
 
@@ -54,6 +54,26 @@ class Log:
         optional = (None if column is None else column[events] for column in (self.actions, self.ratings, self.times))
         actions, ratings, times = optional
         return Log(offsets, self.items[events], actions, ratings, times, self.users)
+
+    def latest(self, owners: np.ndarray, count: int) -> Log:
+        """For each of `count` owners their last sequence that has events. `owners` has one per sequence, or -1."""
+        last, candidates = np.full(count + 1, -1), np.flatnonzero(self.lengths[: len(owners)])
+        np.maximum.at(last, owners[candidates], candidates)
+        return self.take(last[:-1])
+
+    def take(self, sequences: np.ndarray) -> Log:
+        """-1 gives an empty sequence, of no user."""
+        lengths = np.append(self.lengths, 0)[sequences]
+        taken = self.select(ranges(self.offsets[sequences], lengths), offsets_of(lengths))
+        return replace(taken, users=None if self.users is None else np.append(self.users, -1)[sequences])
+
+    def followed_by(self, other: Log) -> Log:
+        """Each sequence, and then the items of the same one of `other`, with unknown actions and ratings."""
+        places = np.repeat(self.offsets[1:], other.lengths)
+        columns = (self.actions, -1), (self.ratings, np.nan)
+        actions, ratings = (None if column is None else np.insert(column, places, blank) for column, blank in columns)
+        items = np.insert(self.items, places, other.items)
+        return Log(self.offsets + other.offsets, items, actions, ratings, None, self.users)
 
     @classmethod
     def pop_from(cls, arrays: Arrays) -> Log:

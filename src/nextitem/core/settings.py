@@ -56,8 +56,11 @@ class Settings(BaseModel):
             raise InputError(f"{key}{given}: {fault['msg'].removeprefix('Value error, ')}.") from None
 
 
-class HardwareSettings(Settings):
+class DeviceSettings(Settings):
     device: Literal["auto", "cpu", "cuda"] = "auto"
+
+
+class HardwareSettings(DeviceSettings):
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from nextitem.core.arrays import NO_ITEMS, Ragged, changes, offsets_of, run_offsets
+from nextitem.core.impressions import Impressions
 from nextitem.core.log import Log
 from nextitem.core.queries import Queries
 from nextitem.core.storage import read_arrays, read_json, read_manifest, write_arrays, write_json, write_manifest
@@ -45,6 +46,7 @@ class Split:
     item_ids: list[str]  # the whole catalogue: items of the train view, then those that refit adds, then the rest
     user_ids: list[str]
     rules: Rules
+    impressions: Impressions | None = None  # where given, they are the held-out cases
 
     @cached_property
     def fingerprint(self) -> str:
@@ -52,12 +54,22 @@ class Split:
         return sha256("\0".join(self.item_ids).encode() + learned).hexdigest()
 
     def view(self, name: ViewName, cold_items: bool = False) -> View:
-        return View(self, name, cold_items)
+        return View(self, name, cold_items or self.impressions is not None)
 
     def cases(self, part: int, known: int, blank: np.ndarray = NO_ITEMS) -> Queries:
         """The cases of a held-out part, for a model that knows the first `known` items, except the `blank` ones."""
-        readable = self.is_input & (self.log.items < known) & ~np.isin(self.log.items, blank)
+        readable = self._readable(known, blank)
+        if self.impressions:
+            return self.impressions.queries(part, self.log, readable)
         return self.queries(self.is_case & (self.part == part), readable, self.rules.top_n)
+
+    def histories(self, known: int, blank: np.ndarray) -> Log:
+        """For each user, what such a model can read of their latest sequence before test."""
+        log = self.log.keep(self._readable(known, blank) & (self.part != TEST))
+        return replace(log, times=None).latest(NO_ITEMS if log.users is None else log.users, len(self.user_ids))
+
+    def _readable(self, known: int, blank: np.ndarray) -> np.ndarray:
+        return self.is_input & (self.log.items < known) & ~np.isin(self.log.items, blank)
 
     def queries(self, is_case: np.ndarray, readable: np.ndarray, one_per_sequence: bool = False) -> Queries:
         events = np.flatnonzero(is_case)
@@ -70,7 +82,10 @@ class Split:
 
     def save(self, folder: Path) -> None:
         flags = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        write_arrays(folder / "events.safetensors", vars(self.log) | flags)
+        write_arrays(
+            folder / "events.safetensors",
+            vars(self.log) | flags | (self.impressions.arrays() if self.impressions else {}),
+        )
         write_json(folder / "items.json", self.item_ids)
         write_json(folder / "users.json", self.user_ids)
         write_manifest(folder / "rules.json", asdict(self.rules))
@@ -80,7 +95,8 @@ class Split:
         rules = Rules(**read_manifest(folder / "rules.json"))
         arrays = read_arrays(folder / "events.safetensors")
         item_ids, user_ids = read_json(folder / "items.json"), read_json(folder / "users.json")
-        return cls(Log.pop_from(arrays), **arrays, item_ids=item_ids, user_ids=user_ids, rules=rules)
+        log, impressions = Log.pop_from(arrays), Impressions.pop_from(arrays)
+        return cls(log, **arrays, item_ids=item_ids, user_ids=user_ids, rules=rules, impressions=impressions)
 
 
 class View:
@@ -104,3 +120,10 @@ class View:
         split = self._split
         readable = self._mask & split.is_input
         return split.queries(self._mask & split.is_case & (split.log.count_before(readable) > 0), readable)
+
+    @cached_property
+    def interactions(self) -> Queries:
+        """The cases, and each sequence's first event as one with no history: for models that know who is asking."""
+        split = self._split
+        opens = (split.log.count_before(split.is_input) == 0) & ("target_actions" not in self.rules.sessionize)
+        return split.queries(self._mask & (split.is_case | opens), self._mask & split.is_input)

@@ -25,13 +25,15 @@ def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path) ->
         if tables.events.is_empty():
             raise InputError(f"{path} holds no events.")
         seen = tables.events["item"].unique(maintain_order=True)
-        items = merge_items([*tables.items, *read_items(source, seen), seen.to_frame()])
+        skipped = tables.impressions.select(item=pl.col("skipped").explode().drop_nulls().unique(maintain_order=True))
+        items = merge_items([*tables.items, *read_items(source, seen), seen.to_frame(), skipped.cast(pl.String)])
         images = read_images(source, items["item"])
         items = merge_items([images, items]) if len(images) else items
         triples = [*tables.triples, *read_triples(source, items["item"])]
 
         tables.events.write_parquet(draft / "events.parquet", compression="lz4", statistics=False)
         items.write_parquet(draft / "items.parquet", compression="lz4", statistics=False)
+        tables.impressions.write_parquet(draft / "impressions.parquet", compression="lz4", statistics=False)
         pieces = [pl.LazyFrame(schema=TRIPLES), *(piece.lazy().select(*TRIPLES) for piece in triples)]
         pl.concat([*pieces, *_attribute_triples(items)]).sink_parquet(draft / "triples.parquet", statistics=False)
         if tables.vectors is not None:

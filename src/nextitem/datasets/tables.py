@@ -29,6 +29,15 @@ TRIPLES = pl.Schema(
         "tail_is_item": pl.Boolean(),
     }
 )
+IMPRESSIONS = pl.Schema(
+    {
+        "user": pl.String(),
+        "time": pl.Datetime("us"),
+        "clicked": pl.List(pl.Categorical),  # these are events too
+        "skipped": pl.List(pl.Categorical),
+        "is_test": pl.Boolean(),  # by the publisher's own split
+    }
+)
 TAXONOMY = "taxonomy"  # the relation from an item to its finest category
 SYNTHETIC_MARK = "SYNTHETIC.txt"  # a file of this name among a dataset's files marks all its results
 
@@ -48,6 +57,7 @@ class Tables:
     items: list[pl.DataFrame] = field(default_factory=list)  # pieces of the items table; earlier ones win
     triples: list[pl.DataFrame] = field(default_factory=list)
     vectors: pl.DataFrame | None = None  # pretrained, for entities and relations: kind, name, vector
+    impressions: pl.DataFrame = field(default_factory=IMPRESSIONS.to_frame)
 
 
 @dataclass(frozen=True)

@@ -31,9 +31,10 @@ def evaluate(
         raise InputError(f"The model in {model_folder} was trained on another split than {split_folder}.")
     cases = split.cases(TEST, known, trained.blank)
     assert cases.targets
-    ranking = replace(trained.ranker, exclude_seen=split.rules.exclude_seen).rank(cases, max(settings.k))
+    ranking = replace(trained.ranker, exclude_seen=split.rules.exclude_seen).rank(cases, max(10, *settings.k))
 
-    figures = measure(ranking, cases.targets, sorted(settings.k), known - len(trained.blank))
+    cutoffs = sorted({*settings.k, *((5, 10) if split.impressions else ())})
+    figures = measure(ranking, cases.targets, cutoffs, known - len(trained.blank))
     unseen = np.append(trained.popularity, 0)[np.minimum(cases.targets.values, known)] == 0
     figures["unseen_targets"] = float(unseen.mean())
     if unseen.any() and np.count_nonzero(trained.popularity == 0) > len(trained.blank):

@@ -1,4 +1,4 @@
-"""Recall, MRR, NDCG and coverage, from ranks."""
+"""Recall, MRR, NDCG, AUC and coverage, from ranks."""
 
 from collections.abc import Iterable
 
@@ -24,6 +24,9 @@ def per_query(ranks: Ragged, k: int) -> dict[str, np.ndarray]:
 def measure(ranking: Ranking, targets: Ragged, cutoffs: Iterable[int], items: int) -> dict[str, float]:
     """Means over the queries. Coverage is the share of the `items` that appear in any list."""
     figures = {}
+    if ranking.beaten is not None:  # MIND's own: its MRR is a mean over all of an impression's clicks
+        for name, values in ("auc", ranking.beaten), ("mrr", 1 / ranking.ranks):
+            figures[name] = float((np.add.reduceat(values, targets.offsets[:-1]) / np.diff(targets.offsets)).mean())
     for k in cutoffs:
         for name, values in per_query(Ragged(targets.offsets, ranking.ranks), k).items():
             figures[f"{name}@{k}"] = float(values.mean())

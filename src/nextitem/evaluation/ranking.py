@@ -23,6 +23,7 @@ class Ranking:
     items: np.ndarray  # [queries, k], best first; -1 where the candidates ran out
     scores: np.ndarray  # [queries, k]
     fallback: np.ndarray  # [queries]: true where the history had no known item, and popularity answered
+    beaten: np.ndarray | None = None  # among given candidates: the share of the wrong ones below each target
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Ranker:
             items=np.full(shape, -1, np.int32),
             scores=np.full(shape, -np.inf, np.float32),
             fallback=queries.lengths == 0,
+            beaten=np.zeros(len(targets.values)) if targets and queries.candidates else None,
         )
         size = max(1, min(_BLOCK_QUERIES, _BLOCK_SCORES // items, len(queries)))
         buffer = np.empty(items * size, np.float32)
@@ -52,7 +54,10 @@ class Ranker:
                 scorer(block, scores)
                 restrict(block, scores, self.exclude_seen, self.blank)
                 ranking.items[rows], ranking.scores[rows] = best(scores, shape[1])
-                if targets and block.targets:
+                if targets and ranking.beaten is not None:
+                    places = targets.positions(rows)
+                    ranking.ranks[places], ranking.beaten[places] = _among_candidates(scores, block)
+                elif targets and block.targets:
                     ranking.ranks[targets.positions(rows)] = _ranks(scores, block.targets)
         return ranking
 
@@ -109,3 +114,22 @@ def _ranks(scores: np.ndarray, targets: Ragged) -> np.ndarray:
         columns = scores if one_each else scores.take(owners[chunk], axis=1)
         count_ahead(columns, targets.values[chunk], own[chunk], ahead[chunk])
     return np.where(own == -np.inf, MISS, ahead + 1)
+
+
+def _among_candidates(scores: np.ndarray, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
+    """Every candidate has a place: unknown ones come last, and of equal ones the earlier listed wins.
+
+    Also gives the share of the wrong candidates that each target beats, a tie counting half.
+    """
+    assert queries.candidates and queries.targets
+    shown, targets = queries.candidates, queries.targets
+    values = np.full(len(shown.values), -np.inf, np.float32)
+    values[shown.values < len(scores)] = scores[_cells(shown, len(scores))]
+    rivals = Ragged(shown.offsets, np.arange(len(values))).take(targets.owners)
+    places, starts = rivals.values, rivals.offsets[:-1]
+    own = places[shown.values[places] == targets.values[rivals.owners]]
+    wrong, bars = ~np.isin(places, own), values[own][rivals.owners]
+    ties = values[places] == bars
+    ahead = (values[places] > bars) | (ties & (places < own[rivals.owners]))
+    credit = wrong * ((values[places] < bars) + ties / 2)
+    return np.add.reduceat(ahead, starts) + 1, np.add.reduceat(credit, starts) / np.add.reduceat(wrong, starts).clip(1)

@@ -13,9 +13,12 @@ _LACKING = {
 }
 
 
+def has_column(tables: Path, column: str) -> bool:
+    return pl.read_parquet(tables / "items.parquet", columns=[column], glob=False)[column].count() > 0
+
+
 def read_column(tables: Path, column: str) -> pl.DataFrame:
     """Each item with its value, which may be null. Refuses a dataset in which no item has one."""
-    items = pl.read_parquet(tables / "items.parquet", columns=["item", column], glob=False)
-    if items[column].null_count() == len(items):
+    if not has_column(tables, column):
         raise InputError(f"This dataset has no {_LACKING[column]}.")
-    return items
+    return pl.read_parquet(tables / "items.parquet", columns=["item", column], glob=False)

@@ -1,30 +1,16 @@
 """The image stage."""
 
-import os
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
-import numpy as np
-
-from nextitem.core.console import notes, progress
-from nextitem.core.errors import InputError, some
 from nextitem.core.feature import ITEM_VECTORS, Feature
 from nextitem.core.hardware import choose_device, choose_dtype
 from nextitem.core.settings import HardwareSettings
 from nextitem.core.storage import staged_folder, write_json
 from nextitem.core.vectors import write_vectors
-from nextitem.features.cache import VectorCache, digest, open_cache
 from nextitem.features.catalogue import read_column
-from nextitem.features.fetch import FetchSettings, fetch, is_url
-from nextitem.features.pictures import SIDE, PictureError, decode, middle
+from nextitem.features.extraction import extract
+from nextitem.features.fetch import FetchSettings
 from nextitem.features.resnet import ResNet
-
-_BATCH = {"cpu": 4, "cuda": 128}
-Given = TypeVar("Given")
-Result = TypeVar("Result")
 
 
 class ImageSettings(FetchSettings, HardwareSettings):
@@ -33,96 +19,10 @@ class ImageSettings(FetchSettings, HardwareSettings):
 
 def encode_images(tables: Path, dataset_path: Path, settings: ImageSettings, out: Path) -> None:
     """An item whose picture is missing or broken gets no vector, and is listed in missing.json."""
-    items = read_column(tables, "image")
-    folder, device = dataset_path if dataset_path.is_dir() else dataset_path.parent, choose_device(settings)
+    items, device = read_column(tables, "image"), choose_device(settings)
     encoder = ResNet(settings.weights, device, choose_dtype(settings, device))
-    places = items["image"].drop_nulls().unique(maintain_order=True).to_list()
-    with open_cache(settings.cache_folder, encoder, f"the middle {SIDE} pixels, {encoder.dtype}") as cache:
-        results = encode_places(places, folder, encoder, cache, settings)
-
-    vectors, missing = {}, defaultdict(list)
-    for item, place in items.iter_rows():
-        result = results.get(place, "none is given")
-        if isinstance(result, str):
-            missing[result].append(item)
-        else:
-            vectors[item] = result
-    reasons = [f"{len(names):,} items have no picture: {reason}: {some(names)}." for reason, names in missing.items()]
-    if not vectors:
-        raise InputError(" ".join(["No picture could be read.", *reasons]))
-    for reason in reasons:
-        notes.warning("%s", reason)
+    names, vectors, missing = extract(items, dataset_path, encoder, settings)
     with staged_folder(out) as draft:
-        write_vectors(draft / ITEM_VECTORS, list(vectors), np.array(list(vectors.values())))
+        write_vectors(draft / ITEM_VECTORS, names, vectors)
         write_json(draft / "missing.json", missing)
         Feature(draft, "image", ["image"], []).save()
-
-
-def encode_places(
-    places: list[str], folder: Path, encoder: ResNet, cache: VectorCache, settings: FetchSettings
-) -> dict[str, np.ndarray | str]:
-    """For each path or URL its vector, or why it has none. Reading and decoding run ahead of the network."""
-    results: dict[str, np.ndarray | str] = {}
-
-    def read(place: str) -> tuple[str, bytes, bytes]:
-        path = fetch(place, settings) if is_url(place) else folder / place
-        if not (os.path.isfile(path) and os.access(path, os.R_OK)):  # noqa: PTH113 (Path's raises on too long a name)
-            raise PictureError("no readable file")
-        content = path.read_bytes()
-        return place, digest(content), content
-
-    def new_contents() -> Iterator[tuple[str, bytes, bytes]]:
-        for place, read_one in _ahead(read, places, settings.connections):
-            if isinstance(read_one, str):
-                results[place] = read_one
-            elif (vector := cache.get(read_one[1])) is not None:
-                results[place] = vector
-            else:
-                yield read_one
-
-    batch: list[tuple[str, bytes, np.ndarray]] = []
-    encoded, size = 0, _BATCH[encoder.device.type]
-
-    def flush() -> int:
-        names, keys, pixels = zip(*batch, strict=True)
-        # Always a whole batch: a vector then does not depend on what else was new.
-        vectors = encoder(np.stack([*pixels, *[pixels[0]] * (size - len(pixels))]))[: len(pixels)]
-        cache.put(keys, vectors)
-        results.update(zip(names, vectors, strict=True))
-        batch.clear()
-        return len(names)
-
-    with progress() as bar:
-        task = bar.add_task("pictures", total=len(places))
-        for (place, key, _), pixels in _ahead(lambda new: middle(decode(new[2])), new_contents(), size // 4):
-            if isinstance(pixels, str):
-                results[place] = pixels
-            else:
-                batch.append((place, key, pixels))
-            if len(batch) == size:
-                encoded += flush()
-                bar.update(task, completed=len(results))
-        encoded += flush() if batch else 0
-    cached = sum(not isinstance(result, str) for result in results.values()) - encoded
-    notes.info("Encoded %s new pictures; %s were cached.", f"{encoded:,}", f"{cached:,}")
-    return results
-
-
-def _ahead(
-    work: Callable[[Given], Result], inputs: Iterable[Given], threads: int
-) -> Iterator[tuple[Given, Result | str]]:
-    """Each input with its result, or the reason for having none. In order, and only a few ahead of the caller."""
-
-    def attempt(given: Given) -> tuple[Given, Result | str]:
-        try:
-            return given, work(given)
-        except PictureError as error:
-            return given, str(error)
-
-    pending: deque[Future[tuple[Given, Result | str]]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for given in inputs:
-            pending.append(pool.submit(attempt, given))
-            if len(pending) > 4 * threads:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)

@@ -6,27 +6,53 @@ from pickle import UnpicklingError
 
 import numpy as np
 import torch
+from PIL import Image
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import nn
-from torch.nn.utils import fuse_conv_bn_eval
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_weights
 
 from nextitem.core.errors import InputError
+from nextitem.features.pictures import SIDE, middle
 
 _MEAN, _DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None] * 255
 
 
-class ResNet(nn.Module):
-    def __init__(self, weights: str, device: torch.device, dtype: torch.dtype) -> None:
+class PictureEncoder(nn.Module):
+    """Called on [n, height, width, 3] bytes, it gives a float32 vector for each picture."""
+
+    recipe = f"the middle {SIDE} pixels"  # what the vectors depend on, besides the weights
+
+    def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
         super().__init__()
         self.device, self.dtype = device, dtype
-        self.layers = _folded(load_resnet(weights)).to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def pixels(self, picture: Image.Image) -> np.ndarray:
+        return middle(picture)
+
+    def scaled(self, pixels: np.ndarray) -> Tensor:
+        return ((torch.from_numpy(pixels).permute(0, 3, 1, 2) - _MEAN) / _DEVIATION).to(self.device, self.dtype)
+
+    def readied(self, network: nn.Module) -> nn.Module:
+        """With each batch norm folded into the convolution before it, and in the layout that convolves fastest."""
+        for module in list(network.modules()):
+            for (_, layer), (name, norm) in pairwise(list(module.named_children())):
+                if isinstance(layer, nn.Conv2d) and "running_var" in (given := norm.state_dict()):
+                    moments = given["running_mean"], given["running_var"], getattr(norm, "eps", 1e-5)
+                    affine = given["weight"], given["bias"]
+                    layer.weight, layer.bias = fuse_conv_bn_weights(layer.weight, layer.bias, *moments, *affine)
+                    setattr(module, name, nn.Identity())
+        return network.eval().to(self.device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+class ResNet(PictureEncoder):
+    def __init__(self, weights: str, device: torch.device, dtype: torch.dtype) -> None:
+        super().__init__(device, dtype)
+        self.layers = self.readied(load_resnet(weights))
 
     @torch.inference_mode()
     def forward(self, pixels: np.ndarray) -> np.ndarray:
-        """[n, height, width, 3] bytes -> [n, 2048]"""
-        scaled = (torch.from_numpy(pixels).permute(0, 3, 1, 2) - _MEAN) / _DEVIATION
-        return self.layers(scaled.to(self.device, self.dtype)).float().cpu().numpy()
+        return self.layers(self.scaled(pixels)).float().cpu().numpy()
 
 
 def load_resnet(weights: str) -> nn.Module:
@@ -44,19 +70,16 @@ def load_resnet(weights: str) -> nn.Module:
     with torch.device("meta"):
         model = resnet50()
     model.fc = nn.Identity()
+    return load_weights(model, path, "ResNet-50")
+
+
+def load_weights(model: nn.Module, path: Path, name: str) -> nn.Module:
+    """The file may also hold layers that the model has dropped."""
     try:
         state = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
-        model.load_state_dict({name: value for name, value in state.items() if not name.startswith("fc.")}, assign=True)
-    except (SafetensorError, UnpicklingError, RuntimeError, EOFError, AttributeError):
-        raise InputError(f"{path} does not hold the weights of torchvision's ResNet-50.") from None
+        fits = not model.load_state_dict(dict(state), strict=False, assign=True).missing_keys
+    except (SafetensorError, UnpicklingError, RuntimeError, EOFError, TypeError, ValueError):
+        fits = False
+    if not fits:
+        raise InputError(f"{path} does not hold the weights of torchvision's {name}.")
     return model.eval().requires_grad_(False)
-
-
-def _folded(model: nn.Module) -> nn.Module:
-    """Fold each batch norm into the convolution before it."""
-    for module in list(model.modules()):
-        for (name, layer), (next_name, following) in pairwise(list(module.named_children())):
-            if isinstance(layer, nn.Conv2d) and isinstance(following, nn.BatchNorm2d):
-                setattr(module, name, fuse_conv_bn_eval(layer, following))
-                setattr(module, next_name, nn.Identity())
-    return model

@@ -1,20 +1,42 @@
-"""BPR-MF for sessions: the user's vector is the mean of the session's item vectors."""
+"""BPR-MF. For sessions, the user's vector is the mean of the session's item vectors."""
 
+from typing import Any
+
+import numpy as np
 from torch import Tensor
 
+from nextitem.core.queries import Queries
+from nextitem.core.split import View
+from nextitem.models.parts.base import Profile
 from nextitem.models.parts.batch import Batch
 from nextitem.models.parts.factorised import Factorised, recent_mean
-from nextitem.models.parts.item_table import ItemTable
+from nextitem.models.parts.inputs import Inputs
+from nextitem.models.parts.personal import Factors, Network, Personal, PersonalConfig
 
 
-class BPRMF(Factorised):
+class Config(PersonalConfig):
+    users: bool = False  # learn a vector for each user
+
+
+class BPRMF(Personal):
+    config: Config
     citation = "Rendle et al., BPR: Bayesian Personalized Ranking from Implicit Feedback, UAI 2009"
 
-    def build(self) -> None:
-        self.items = ItemTable(self.sizes.items, self.config.dim)
+    @classmethod
+    def defaults(cls, profile: Profile) -> dict[str, Any]:
+        return super().defaults(profile) | {"users": True} if profile.top_n else Factorised.defaults(profile)
 
-    def item_vectors(self, items: Tensor) -> Tensor:
-        return self.items(items)
+    def network(self, inputs: Inputs, people: int) -> Network:
+        network = Factors(people * self.config.users, self.sizes.items, self.config.dim)
+        network.knows_people = self.config.users
+        return network
 
-    def encode(self, batch: Batch) -> Tensor:
-        return recent_mean(self.items(batch.items), batch, self.config.max_length)
+    def lessons(self, view: View) -> tuple[Queries, int]:
+        return super().lessons(view) if self.config.users else (view.cases, self.config.max_length)
+
+    def vectors(self, batch: Batch, items: np.ndarray) -> tuple[Tensor, Tensor]:
+        if self.config.users:
+            return super().vectors(batch, items)
+        assert isinstance(self.scaffold, Factors)
+        table = self.scaffold.items
+        return recent_mean(table(batch.items), batch, self.config.max_length), table(batch.tensor(items))

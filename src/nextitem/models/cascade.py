@@ -39,6 +39,7 @@ class Cascade(Model):
     citation = "nextitem's own model"
     search_space = {"learning_rate": Range(0.03, 0.3, log=True), "depth": [32, 64], "other_depth": [0, 32, 64]}
     requires = frozenset({"sources"})
+    optional = ("graph",)
     takes_content = True
 
     sources: list[Model]  # the best first

@@ -1,16 +1,29 @@
-"""Item-KNN: the items most similar to the last one, by cosine over sequences."""
+"""Item-KNN: the items most similar to the last one, by cosine over sequences. For top-N, to all of the user's."""
+
+from typing import Any
 
 import numpy as np
+from pydantic import PositiveInt
 
 from nextitem.core.arrays import Ragged
 from nextitem.core.queries import Queries
-from nextitem.models.parts.base import Range
-from nextitem.models.parts.item_neighbours import ItemNeighbours
+from nextitem.models.parts.base import Profile, Range
+from nextitem.models.parts.item_neighbours import ItemNeighbours, NeighbourConfig
+
+
+class Config(NeighbourConfig):
+    max_length: PositiveInt = 1  # the latest items whose similarities are added
 
 
 class ItemKNN(ItemNeighbours):
+    config: Config
     citation = "Sarwar et al., Item-based Collaborative Filtering Recommendation Algorithms, WWW 2001"
     search_space = {"neighbours": Range(20, 500, log=True), "shrinkage": Range(0, 100)}
 
+    @classmethod
+    def defaults(cls, profile: Profile) -> dict[str, Any]:
+        return {"max_length": 1000, "reach": 1000, "neighbours": 30} if profile.top_n else super().defaults(profile)
+
     def weigh(self, queries: Queries) -> tuple[Ragged, np.ndarray]:
-        return queries.recent(1)[0], np.ones(len(queries))
+        history = queries.recent(self.config.max_length)[0]
+        return history, np.ones(len(history.values))

@@ -57,9 +57,14 @@ class Draft:
 
 def by_time(draft: Draft, settings: SplitSettings) -> None:
     clock = _clock(draft, settings)
+    draft.part = cut_by_time(draft, clock, settings)(clock)
+
+
+def cut_by_time(draft: Draft, clock: np.ndarray, settings: SplitSettings) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from times to parts."""
     test_from = _cut(draft, clock, settings.test, int(clock.max()) + 1)
     valid_from = _cut(draft, clock, settings.valid, test_from, settings.test)
-    draft.part = (clock >= min(valid_from, test_from)).astype(np.int8) + (clock >= test_from)
+    return lambda times: (times >= min(valid_from, test_from)).astype(np.int8) + (times >= test_from)
 
 
 def leave_one_out(draft: Draft, settings: SplitSettings) -> None:

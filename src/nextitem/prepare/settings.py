@@ -49,11 +49,12 @@ def _extent(value: Any) -> Any:
 
 
 Extent = Annotated[float | datetime | str, BeforeValidator(_extent)]
-Protocol = Literal["time", "leave-one-out", "given", "standard", "held-out-users", "random-per-user"]
+Protocol = Literal["time", "leave-one-out", "given", "standard", "held-out-users", "random-per-user", "impressions"]
 
 _PROTOCOL_DEFAULTS: dict[str, dict[str, Any]] = {
     "standard": {"min_item_count": 5, "min_length": 2, "filter_first": True},
     "random-per-user": {"test": 0.2},
+    "impressions": {"exclude_seen": False},
 }
 
 

@@ -15,6 +15,7 @@ from nextitem.core.split import TEST, TRAIN, VALID, Rules, Split
 from nextitem.core.storage import staged_folder, write_json
 from nextitem.datasets.tables import Facts
 from nextitem.prepare.filters import apply_filters
+from nextitem.prepare.impressions import hold_out, number_impressions
 from nextitem.prepare.protocols import PROTOCOLS, Draft
 from nextitem.prepare.sessions import Sessions
 from nextitem.prepare.settings import SplitSettings
@@ -28,7 +29,8 @@ def split_stage(
     tables_folder: Path, sessions_folder: Path, values: Values | None, out: Path, summary_file: Path
 ) -> None:
     catalogue = pl.read_parquet(tables_folder / "items.parquet", columns=["item"], glob=False)["item"]
-    split, summary = make_split(Sessions.load(sessions_folder), catalogue, Facts.load(tables_folder), values)
+    shown = pl.scan_parquet(tables_folder / "impressions.parquet", glob=False)
+    split, summary = make_split(Sessions.load(sessions_folder), catalogue, Facts.load(tables_folder), values, shown)
     with staged_folder(out) as draft:
         split.save(draft)
     write_json(summary_file, summary)
@@ -44,10 +46,14 @@ def split_stage(
 
 
 def make_split(
-    sessions: Sessions, catalogue: pl.Series, facts: Facts, values: Values | None
+    sessions: Sessions, catalogue: pl.Series, facts: Facts, values: Values | None, shown: pl.LazyFrame
 ) -> tuple[Split, dict[str, Any]]:
     settings = SplitSettings.resolve(values, facts.split, sessions.clock is not None)
-    draft = _cut(sessions, settings)
+    draft, held_out = _filtered(sessions, settings), None
+    if settings.protocol == "impressions":
+        held_out = hold_out(draft, shown, settings)
+    else:
+        PROTOCOLS[settings.protocol](draft, settings)
     record, item_ids, user_ids, owner_ids = sessions.record, sessions.item_ids, sessions.user_ids, sessions.owner_ids
     del sessions
     in_train, in_refit = draft.part == TRAIN, draft.part <= VALID
@@ -72,6 +78,8 @@ def make_split(
         sessionize=record["settings"],
     )
     split = Split(log, draft.part, draft.is_input, is_case, in_train, in_refit, all_ids, user_ids.to_list(), rules)
+    if held_out is not None:
+        split = replace(split, impressions=number_impressions(held_out, draft, all_ids, user_ids))
 
     summary: dict[str, Any] = {
         "synthetic": facts.synthetic,
@@ -94,7 +102,7 @@ def make_split(
     }
 
 
-def _cut(sessions: Sessions, settings: SplitSettings) -> Draft:
+def _filtered(sessions: Sessions, settings: SplitSettings) -> Draft:
     if settings.train_share < 1 and settings.protocol != "standard":
         raise InputError("split.train_share belongs to the standard protocol. Elsewhere, set sessionize.window.")
     part = np.zeros(len(sessions.log), np.int8) if sessions.parts is None else sessions.parts.copy()
@@ -104,7 +112,6 @@ def _cut(sessions: Sessions, settings: SplitSettings) -> Draft:
         if not kept.any():
             raise InputError(f"The filters leave no events. Rows dropped: {dict(draft.dropped)}.")
         draft.keep(kept)
-    PROTOCOLS[settings.protocol](draft, settings)
     return draft
 
 

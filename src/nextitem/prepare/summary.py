@@ -26,6 +26,8 @@ def describe(split: Split) -> dict[str, Any]:
     log, lengths = split.log, split.log.lengths
     cases = {part: split.is_case & (split.part == part) for part in (VALID, TEST)}
     valid, test = (np.count_nonzero(log.count(mask) if split.rules.top_n else mask) for mask in cases.values())
+    if split.impressions:
+        valid, test = (np.count_nonzero(split.impressions.parts == part) for part in cases)
     learned = split.in_refit & split.is_case & (log.count_before(split.in_refit & split.is_input) > 0)
     return {
         "events_kept": len(log),

@@ -26,13 +26,13 @@ def number_catalogue(ids: pl.Series, tiers: list[np.ndarray], catalogue: pl.Seri
     knows are always the first so many. Within a tier they are shuffled: ties go to the lower number, and must not
     favour items that are popular, old, or low in the alphabet.
     """
-    by_id = ids.arg_sort().to_numpy()
-    placed = np.zeros(len(ids), bool)
-    blocks = []
-    for tier in [*tiers, ~placed]:
+    known = len(ids)
+    ids = pl.concat([ids, catalogue.filter(~catalogue.is_in(ids.implode()))])  # the last tier must not favour test's
+    by_id, placed, blocks = ids.arg_sort().to_numpy(), np.zeros(len(ids), bool), []
+    for tier in [*(np.pad(tier, (0, len(ids) - known)) for tier in tiers), ~placed]:
         blocks.append(np.random.default_rng(0).permutation(by_id[(tier & ~placed)[by_id]]))
         placed = placed | tier
     codes = np.concatenate(blocks)
     numbers = np.empty(len(ids), np.int32)
     numbers[codes] = np.arange(len(ids))
-    return numbers, ids.gather(codes).to_list() + catalogue.filter(~catalogue.is_in(ids.implode())).to_list()
+    return numbers[:known], ids.gather(codes).to_list()

@@ -9,12 +9,14 @@ from nextitem.core.console import notes
 from nextitem.core.errors import InputError, some
 from nextitem.core.feature import KINDS
 from nextitem.core.settings import listed
+from nextitem.core.split import Split
 from nextitem.core.storage import read_manifest
 from nextitem.datasets.ingest import ingest
 from nextitem.datasets.settings import ColumnSettings
 from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
 from nextitem.models import model_class
-from nextitem.models.parts.saved import ITEMS, MANIFEST, WEIGHTS
+from nextitem.models.parts.base import Profile
+from nextitem.models.parts.saved import ITEMS, MANIFEST, USERS, WEIGHTS
 from nextitem.prepare.sessionize import sessionize
 from nextitem.prepare.settings import SessionizeSettings, SplitSettings
 from nextitem.prepare.split import split_stage
@@ -26,7 +28,7 @@ from nextitem.training.train import train
 
 BLOCKS = ("columns", "sessionize", "split", *KINDS, "model", "train", "evaluate")
 _METRICS, _DATA, _RANKS = "metrics.json", "data.json", "test.safetensors"
-_OUTPUTS = (MANIFEST, WEIGHTS, ITEMS, VALIDATION, _METRICS, _DATA, *CURVES, _RANKS)
+_OUTPUTS = (MANIFEST, WEIGHTS, ITEMS, USERS, VALIDATION, _METRICS, _DATA, *CURVES, _RANKS)
 
 
 def fit(path: Path, format_name: str, model: str, out: Path, assignments: Iterable[str] = ()) -> dict[str, Any]:
@@ -48,7 +50,8 @@ def fit(path: Path, format_name: str, model: str, out: Path, assignments: Iterab
         ingest(path, format_name, columns, tables)
         sessionize(tables, given["sessionize"], sessions)
         split_stage(tables, sessions, given["split"], split, work / _DATA)
-        train_with_sources(run, split, plan.build(path, tables, split, work / "features"), result, work)
+        features = plan.build([model, *sources_of(run, split)], path, tables, split, work / "features")
+        train_with_sources(run, split, features, result, work)
         metrics = evaluate(split, result, cutoffs, work / _METRICS, work / _RANKS)
         out.mkdir(parents=True, exist_ok=True)
         for name in _OUTPUTS:
@@ -56,22 +59,29 @@ def fit(path: Path, format_name: str, model: str, out: Path, assignments: Iterab
     return metrics
 
 
+def sources_of(run: Run, split: Path) -> tuple[str, ...]:
+    if "sources" not in model_class(run.model).requires:
+        return ()
+    config: Any = run.resolve(Profile.of(Split.load(split).view("train")))[0]
+    return config.sources
+
+
 def train_with_sources(run: Run, split: Path, features: Features, out: Path, curves: Path) -> None:
     """Train a model. For a cascade, first train its sources, with their defaults and the run's `train` settings."""
-    if "sources" not in model_class(run.model).requires:
-        train(run, split, features.of(run.model), out, curves)
+    if not (sources := sources_of(run, split)):
+        train(run, split, features[run.model], out, curves)
         return
-    from nextitem.training.cascade import default_sources, train_cascade
+    from nextitem.training.cascade import train_cascade
 
     with TemporaryDirectory(dir=out.parent) as scratch:
-        folders = {name: Path(scratch, name) for name in default_sources(run, split)}
+        folders = {name: Path(scratch, name) for name in sources}
         for name, folder in folders.items():
             notes.info("Training %s, a source of candidates.", name)
             values = dict(run.train_values)
-            if not features.of(name):
+            if not features.get(name):
                 values["shuffle"] = [signal for signal in listed(values.get("shuffle", ())) if signal not in KINDS]
-            train(Run(name, {}, values), split, features.of(name), folder, Path(scratch))
-        train_cascade(run, split, features.of(run.model), list(folders.values()), out, curves)
+            train(Run(name, {}, values), split, features.get(name, []), folder, Path(scratch))
+        train_cascade(run, split, features[run.model], list(folders.values()), out, curves)
 
 
 def _refuse_foreign_files(out: Path) -> None:

@@ -60,6 +60,8 @@ def _use_samples(path: Path) -> None:
         graph={},
         text={},
         image={},
+        regions={},
+        vilbert={},
         embed={},
         cascades={},
         runs=yaml.load("\n".join(runs)),

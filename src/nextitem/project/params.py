@@ -11,7 +11,7 @@ from nextitem.core.errors import InputError, unknown
 from nextitem.core.settings import Settings, listed, merge
 
 DATA, MODELS, METRICS = Path("data"), Path("models"), Path("metrics")
-FEATURE_BLOCKS = ("graph", "text", "image", "embed")
+FEATURE_BLOCKS = ("graph", "text", "image", "regions", "vilbert", "embed")
 _NAME = re.compile(r"\w[\w-]*")
 
 
@@ -61,19 +61,32 @@ class Params:
         return runs | {name: {"model": "cascade", **entry} for name, entry in cascades.items()}
 
     def feature(self, block: str, name: str) -> tuple[str, dict[str, Any], Path]:
-        """An entry of graph, text, image or embed: its dataset, its other settings and its output."""
+        """An entry of one of the features' blocks: its dataset, its other settings and its output."""
         values = self.entry(block, name)
         dataset = str(values.pop("dataset"))
         return dataset, values, DATA / dataset / "features" / name
 
+    def pictured(self, block: str, name: str) -> tuple[str, Path, dict[str, Any], Path]:
+        """The same for a stage that reads pictures, with the dataset's path."""
+        dataset, values, out = self.feature(block, name)
+        path = Path(self.dataset(dataset).path)
+        if Path(str(values.pop("path"))) != path:  # dvc.yaml cannot look it up, and must watch the pictures
+            raise InputError(f"{block}.{name}.path must be the path of the dataset {dataset}: {path}.")
+        return dataset, path, values, out
+
     def features(
-        self, where: str, dataset: str, own: dict[str, Any], blocks: tuple[str, ...] = FEATURE_BLOCKS
+        self,
+        where: str,
+        dataset: str,
+        own: dict[str, Any],
+        blocks: tuple[str, ...] = FEATURE_BLOCKS,
+        none: str = "split",
     ) -> list[Path]:
-        """Takes `uses` and `features` out of an entry, and gives the folders that they name."""
+        """Takes `uses` and `features` out of an entry, and gives the folders that they name. `none` names none."""
         entries = [merge(block, self.blocks.get(block)).items() for block in blocks]
         built = [name for block in entries for name, entry in block if entry["dataset"] == dataset]
         uses, only = str(own.pop("uses")), own.pop("features", None)
-        choices = {"split": [], "features": built} | {f"features/{name}": [name] for name in built}
+        choices = {none: [], "features": built} | {f"features/{name}": [name] for name in built}
         if uses not in choices:
             raise unknown(f"value of {where}.uses", uses, choices)
         names = choices[uses] if only is None else list(dict.fromkeys(listed(only)))

@@ -1,98 +1,118 @@
 """The features that `nextitem fit` builds for a model."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from nextitem.core.console import notes
 from nextitem.core.errors import InputError, unknown
 from nextitem.core.feature import KINDS
 from nextitem.core.settings import Values, listed
 from nextitem.embeddings.embed import embed
 from nextitem.embeddings.settings import parse_embed
-from nextitem.features.catalogue import read_column
+from nextitem.features.catalogue import has_column, read_column
 from nextitem.knowledge.build import GraphSettings, build_graph, has_graph
 from nextitem.models import model_class
 from nextitem.training.settings import Run, TrainSettings
 
+Features = Mapping[str, list[Path]]  # for each model, the folders that it reads
 
-@dataclass(frozen=True)
-class Features:
-    content: list[Path]  # for every model that takes content
-    embedding: Path | None  # for those that require one
-    for_ranker: Sequence[Path] = ()  # for a cascade, but not for its sources
-
-    def of(self, model: str) -> list[Path]:
-        kind = model_class(model)
-        required = [self.embedding] if self.embedding and kind.requires - {"sources"} else []
-        ranker = list(self.for_ranker) if "sources" in kind.requires else []
-        return list(dict.fromkeys(required + self.content * kind.takes_content + ranker))
+_EMBEDDINGS = {"vectors", "taxonomy"}
+_FOR_IMPRESSIONS = ("graph", "text")  # most of their candidates have nothing but content
+_SETTINGS = {"image": "ImageSettings", "regions": "RegionSettings", "vilbert": "VilbertSettings"}
+_COLUMNS = {"text": "text", "image": "image", "regions": "image", "vilbert": "text"}
 
 
 class FeaturePlan:
     """Made before any file is read, so that a wrong setting costs no time."""
 
     def __init__(self, run: Run, wanted: Any, given: Mapping[str, Values]) -> None:
-        kind, train = model_class(run.model), TrainSettings.parse("train", run.train_values)
-        self._graph_if_any = wanted is None and "sources" in kind.requires
-        self._content = ["graph"] if self._graph_if_any else [name for name in listed(wanted or ()) if name != "none"]
-        for name in set(self._content) - set(KINDS):
-            raise unknown("feature", name, [*KINDS, "none"])
-        if self._content and not kind.takes_content:
+        kind, self._train = model_class(run.model), TrainSettings.parse("train", run.train_values)
+        self._given, self._config = given, kind.config_class().parse("model", run.model_values)
+        self._wanted = None if wanted is None else [name for name in listed(wanted) if name != "none"]
+        for name in set(self._wanted or ()) - (choices := set(KINDS) - {"regions"}):
+            raise unknown("feature", name, [*choices, "none"])
+        if self._wanted and not kind.takes_content:
             raise InputError(f"{run.model} takes no features. The neural models and cascade do.")
 
-        sources = getattr(kind.config_class().parse("model", run.model_values), "sources", ())
-        embedded = [each for each in map(model_class, [run.model, *sources]) if each.requires - {"sources"}]
+        models = [run.model, *getattr(self._config, "sources", ())]
+        self._kinds = [model_class(name) for name in models]
+        embedded = [each for each in self._kinds if each.requires & _EMBEDDINGS]
         if len({each.requires for each in embedded}) > 1:
             raise InputError("These sources need different embeddings, and `fit` builds one. Use a project.")
-        self._kinds = set(self._content)
-        if embedded or "embed" in self._kinds:
-            method = given["embed"].get("method")
-            defaults = {"seed": train.seed} | (embedded[0].embedding if embedded else {})
-            # Another method for the same model keeps those of its defaults that it has a use for.
-            fields = type(parse_embed("embed", {"method": method} if method else defaults))
-            defaults = {key: value for key, value in defaults.items() if key in fields.model_fields}
-            shuffle = [signal for signal in train.shuffle if signal in fields.signals]
-            self._embed = parse_embed("embed", defaults, {"shuffle": shuffle}, given["embed"])
-            self._kinds |= {"embed", *{"graph"} & set(fields.signals)}
+        self._embed = self._embedding(embedded[0].embedding if embedded else {})
+        possible = self._with_inputs({stage for name in models for stages in self._reads(name) for stage in stages})
         for name in KINDS:
-            if given[name] and name not in self._kinds:
+            if given[name] and name not in possible:
                 raise InputError(
                     f"The {name} settings would have no effect: {run.model} does not need that stage, "
                     "and model.features does not name it."
                 )
-        self._graph = GraphSettings.parse("graph", given["graph"])
-        if "text" in self._kinds:
-            from nextitem.features.text import parse_text
+        self._settings = {name: self._parse(name) for name in possible - {"embed"}}
 
-            self._text = parse_text("text", given["text"])
-        if "image" in self._kinds:
-            from nextitem.features.image import ImageSettings
+    def _embedding(self, of_model: Values) -> Any:
+        method, defaults = self._given["embed"].get("method"), {"seed": self._train.seed, **of_model}
+        # Another method for the same model keeps those of its defaults that it has a use for.
+        fields = type(parse_embed("embed", {"method": method} if method else defaults))
+        defaults = {key: value for key, value in defaults.items() if key in fields.model_fields}
+        shuffle = [signal for signal in self._train.shuffle if signal in fields.signals]
+        return parse_embed("embed", defaults, {"shuffle": shuffle}, self._given["embed"])
 
-            self._image = ImageSettings.parse("image", given["image"])
+    def _parse(self, stage: str) -> Any:
+        if stage == "graph":
+            return GraphSettings.parse("graph", self._kinds[0].graph_defaults, self._given["graph"])
+        if stage == "text":
+            return _module(stage).parse_text(stage, self._given[stage])
+        return getattr(_module(stage), _SETTINGS[stage]).parse(stage, self._given[stage])
 
-    def build(self, dataset: Path, tables: Path, split: Path, out: Path) -> Features:
-        kinds, content = set(self._kinds), list(self._content)
-        if self._graph_if_any and not has_graph(tables):
-            notes.info("The items have no attributes, so the events alone are used.")
-            kinds.remove(content.pop())
-        for column in sorted(kinds & {"text", "image"}):  # a lacking input fails before anything is learned
-            read_column(tables, column)
-        if "embed" in kinds and self._embed.method == "line":
+    def _reads(self, model: str) -> tuple[list[str], list[str]]:
+        """The stages that a model must have, and those that it gets where the dataset has their input."""
+        kind = model_class(model)
+        required = ["embed" if need in _EMBEDDINGS else need for need in sorted(kind.requires - {"sources"})]
+        if not kind.takes_content:
+            return required, []
+        if self._wanted is not None:
+            return required + self._wanted, []
+        for_protocol = _FOR_IMPRESSIONS * (self._given["split"].get("protocol") == "impressions")
+        return required, [name for name in (*kind.optional, *for_protocol) if getattr(self._config, name, True)]
+
+    def _with_inputs(self, stages: set[str]) -> set[str]:
+        below = {"vilbert": {"regions"}, "embed": {"graph"} & set(self._embed.signals)}
+        return stages.union(*(below.get(stage, ()) for stage in stages))
+
+    def build(self, models: list[str], dataset: Path, tables: Path, split: Path, out: Path) -> Features:
+        def has_input(stage: str) -> bool:
+            return has_graph(tables) if stage == "graph" else has_column(tables, _COLUMNS[stage])
+
+        reads = {
+            model: list(dict.fromkeys([*required, *filter(has_input, optional)]))
+            for model, (required, optional) in zip(models, map(self._reads, models), strict=True)
+        }
+        stages = self._with_inputs({stage for names in reads.values() for stage in names})
+        if "regions" in stages and not (self._given["regions"] or has_input("regions")):
+            stages.remove("regions")
+        for stage in sorted(stages & _COLUMNS.keys()):  # a lacking input fails before anything is learned
+            read_column(tables, _COLUMNS[stage])
+        if "embed" in stages and self._embed.method == "line":
             read_column(tables, "taxonomy")
 
-        if "graph" in kinds:
-            build_graph(tables, split, self._graph, out / "graph")
-        if "text" in kinds:
-            from nextitem.features.text import encode_text
-
-            encode_text(tables, self._text, out / "text")
-        if "image" in kinds:
-            from nextitem.features.image import encode_images
-
-            encode_images(tables, dataset, self._image, out / "image")
-        if "embed" in kinds:
+        settings = self._settings
+        if "graph" in stages:
+            build_graph(tables, split, settings["graph"], out / "graph")
+        if "text" in stages:
+            _module("text").encode_text(tables, settings["text"], out / "text")
+        if "image" in stages:
+            _module("image").encode_images(tables, dataset, settings["image"], out / "image")
+        if "regions" in stages:
+            _module("regions").find_regions(tables, dataset, settings["regions"], out / "regions")
+        if "vilbert" in stages:
+            regions = out / "regions" if "regions" in stages else None
+            _module("vilbert").encode_pairs(tables, regions, settings["vilbert"], out / "vilbert")
+        if "embed" in stages:
             embed(split, out / "graph" if "graph" in self._embed.signals else None, self._embed, out / "embed")
-        folders, embedding = [out / name for name in content], out / "embed" if "embed" in kinds else None
-        return Features([], embedding, folders) if self._graph_if_any else Features(folders, embedding)
+        return {model: [out / stage for stage in names] for model, names in reads.items()}
+
+
+def _module(stage: str) -> Any:
+    """Imported only when needed, since each takes seconds."""
+    return import_module(f"nextitem.features.{stage}")

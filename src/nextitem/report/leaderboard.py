@@ -9,7 +9,7 @@ from nextitem.core.storage import read_json, write_text
 
 def write_leaderboard(runs: Mapping[str, Mapping[str, Any]], metrics: Path) -> str:
     """It follows `runs`, not the files: a run that was removed leaves its metrics behind."""
-    lines = ["# Leaderboard", "", "Test figures in percent, ranking the whole catalogue."]
+    lines = ["# Leaderboard", "", "Test figures in percent, ranking the whole catalogue or each logged impression."]
     for dataset in dict.fromkeys(run["dataset"] for run in runs.values()):
         summary = read_json(metrics / "datasets" / f"{dataset}.json")
         results = {
@@ -37,8 +37,11 @@ def _table(results: Mapping[str, Mapping[str, Any]], runs: Mapping[str, Mapping[
     top = cutoffs[-1]
     columns = [*(f"recall@{k}" for k in cutoffs[-2:]), f"mrr@{top}", f"ndcg@{top}", f"coverage@{top}"]
     columns += [f"cold_recall@{top}"] * any(f"cold_recall@{top}" in figures for figures in results.values())
+    if "auc" in next(iter(results.values())):
+        columns = ["auc", "mrr", "ndcg@5", "ndcg@10"]
+    leading = "auc" if "auc" in columns else f"recall@{top}"
     rows = [["run", "model", *columns]]
-    for name in sorted(results, key=lambda name: -results[name][f"recall@{top}"]):
+    for name in sorted(results, key=lambda name: -results[name][leading]):
         rows.append([name, runs[name]["model"], *(f"{100 * results[name].get(column, 0):.2f}" for column in columns)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width if place < 2 else "-" * (width - 1) + ":" for place, width in enumerate(widths)])

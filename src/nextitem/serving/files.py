@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from nextitem.core.arrays import offsets_of, ranges
 from nextitem.core.console import notes
 from nextitem.core.errors import InputError
 from nextitem.core.log import Log
@@ -73,12 +72,9 @@ def _table_queries(recommender: Recommender, source: Source) -> tuple[pl.Series,
     if skipped := sessions.record["blank_ids"] + source.dropped["no item id"]:
         notes.warning("Skipped %s rows with a blank id.", f"{skipped:,}")
 
-    log = sessions.log.keep(sessions.is_input)
-    latest = np.full(len(sessions.owner_ids) + 1, -1)  # the extra one takes the blank ids
-    np.maximum.at(latest, sessions.owners, np.arange(len(sessions.owners)))
-    latest = latest[:-1]
-    lengths = np.append(log.lengths, 0)[latest]
-    log = replace(log.select(ranges(log.offsets[latest], lengths), offsets_of(lengths)), users=None)
+    log = sessions.log.keep(sessions.is_input).latest(sessions.owners, len(sessions.owner_ids))
+    if log.users is not None:
+        log = replace(log, users=recommender.number_users([*sessions.user_ids, None])[log.users])
     if log.actions is not None:
         known = recommender.rules.actions
         numbers = [known.index(name) if name in known else -1 for name in sessions.record["actions"]]

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from nextitem.core.arrays import changes, offsets_of, ranges, run_offsets
-from nextitem.core.split import View
+from nextitem.core.queries import Queries
 from nextitem.models.parts.batch import Batch
 from nextitem.training.settings import TrainSettings
 
@@ -14,16 +14,15 @@ from nextitem.training.settings import TrainSettings
 class Batches:
     """Every case once an epoch, in windows that are each encoded in a single pass."""
 
-    def __init__(self, view: View, max_length: int, settings: TrainSettings, device: torch.device) -> None:
-        self._view, self._max_length, self._device = view, max_length, device
-        self._recency = settings.recency if view.rules.chronological else 0
-        self._steps = -(-len(view.cases) // settings.batch_size)
+    def __init__(self, cases: Queries, max_length: int, size: int, recency: float, device: torch.device) -> None:
+        self._cases, self._max_length, self._recency, self._device = cases, max_length, recency, device
+        self._steps = -(-len(cases) // size)
 
     def __len__(self) -> int:
         return self._steps
 
     def epoch(self, random: np.random.Generator) -> Iterator[Batch]:
-        cases = self._view.cases
+        cases = self._cases
         starts = self._window_starts(random)
         windows = run_offsets(changes(starts))
         order = self._order(windows, random)
@@ -38,16 +37,16 @@ class Batches:
 
     def _window_starts(self, random: np.random.Generator) -> np.ndarray:
         """Sequences that do not fit one window are cut at other places in each epoch."""
-        cases, width = self._view.cases, self._max_length
+        cases, width = self._cases, self._max_length
         lengths = cases.log.lengths
         shifts = np.where(lengths > width + 1, random.integers(width, size=len(lengths)), 0)[cases.sequences]
         return np.maximum(cases.starts, cases.ends - 1 - (cases.lengths - 1 + shifts) % width)
 
     def _order(self, windows: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Older windows tend to come first, which leaves the model closest to the newest behaviour."""
-        cases, count = self._view.cases, len(windows) - 1
+        cases, count = self._cases, len(windows) - 1
         age_rank = np.arange(count)
-        if cases.log.times is not None:
+        if cases.log.times is not None and self._recency:
             age_rank[np.argsort(cases.log.times[cases.ends[windows[1:] - 1] - 1], kind="stable")] = np.arange(count)
         return np.argsort(self._recency * age_rank / count + (1 - self._recency) * random.random(count))
 
@@ -74,6 +73,10 @@ class Negatives:
             self._reach = np.cumsum(self.chances[self._order])[:-1]
         self._draws += 1
         return np.sort(self._order[np.searchsorted(self._reach, random.random() + np.arange(self.count), "right")])
+
+    def draw_each(self, random: np.random.Generator, cases: int) -> np.ndarray:
+        """[cases, count], drawn independently."""
+        return random.choice(len(self.chances), (cases, self.count), p=self.chances / self.chances.sum())
 
 
 def _chances(weights: np.ndarray, count: int) -> np.ndarray:

@@ -29,11 +29,6 @@ from nextitem.training.settings import Run
 _JUDGING_SHARE = 0.2
 
 
-def default_sources(run: Run, split_folder: Path) -> tuple[str, ...]:
-    config: Any = run.resolve(Profile.of(Split.load(split_folder).view("train")))[0]
-    return config.sources
-
-
 def train_cascade(
     run: Run,
     split_folder: Path,
@@ -105,7 +100,8 @@ def train_cascade(
     validation = {f"{name}@20": round(float(values.mean()), 6) for name, values in by_query.items()}
     record = {"validation": validation, "trees": len(trees.leaves), "settings": settings.model_dump(mode="json")}
     blank = reduce(np.intersect1d, model.blanks) if len(trees.leaves) else sources[0].blank
-    trained = Trained(run.model, model, final.view.item_ids, final.view.popularity, split.rules, record, blank)
+    view, users = final.view, (split.user_ids, split.histories(final.view.items, blank))
+    trained = Trained(run.model, model, view.item_ids, view.popularity, split.rules, record, blank, *users)
     curve = [{"epoch": 0, "loss": min(losses, default=0), **validation}]
     save_run(trained, {"cases": judging, "ranks": ranks}, curve, out, curves)
 

@@ -11,10 +11,10 @@ from nextitem.core.controls import shuffled_events, shuffled_graph
 from nextitem.core.errors import InputError
 from nextitem.core.feature import ITEM_VECTORS, Feature
 from nextitem.core.graph import Graph
-from nextitem.core.split import Split, ViewName
-from nextitem.core.storage import read_arrays
+from nextitem.core.split import Split, View, ViewName
+from nextitem.core.storage import read_arrays, read_json
 from nextitem.models import model_class
-from nextitem.models.parts.inputs import CONTENT_DIM, Content, Inputs, Taxonomy
+from nextitem.models.parts.inputs import CONTENT_DIM, Content, Inputs, Pairs, Taxonomy
 from nextitem.training.settings import TrainSettings
 
 _PATHS = "paths.safetensors"
@@ -22,52 +22,77 @@ _MOST_ENTITIES, _KINDS, _SAMPLE = 24, 6, 20_000
 _HOW_TO_GET = {
     "vectors": "item vectors: give its run `uses: features/<name>`, with a name from `embed`",
     "taxonomy": "the taxonomy's vectors: give its run `uses: features/<name>`, with an `embed` entry of method line",
+    "graph": "a knowledge graph: give its run `uses: features`, with an entry under `graph` for its dataset",
+    "vilbert": "ViLBERT: give its run `uses: features`, with an entry under `vilbert` for its dataset",
 }
 
 
 class RunFeatures:
-    """The embedding that a model requires goes to it as it is. Every other feature becomes content."""
+    """An embedding or a ViLBERT that a model requires goes to it as it is. Every other feature becomes content."""
 
     def __init__(self, model: str, split: Split, folders: Sequence[Path], settings: TrainSettings) -> None:
         kind, features = model_class(model), [Feature.load(folder, split) for folder in folders]
+        features = [feature for feature in features if feature.kind != "regions"]  # they reach a run through vilbert
         _check_shuffle(settings.shuffle, features, split)
         self._split, self._settings = shuffled_events(split, settings.shuffle, settings.seed), settings
         self._required: dict[str, Feature] = {}
         for need in sorted(kind.requires & _HOW_TO_GET.keys()):
-            embeddings = [feature for feature in features if feature.kind == "embed"]
-            fitting = [each for each in embeddings if (each.folder / "train" / _PATHS).exists() == (need == "taxonomy")]
+            fitting = [feature for feature in features if _offers(feature) == need]
             if not fitting:
                 raise InputError(f"{model} needs {_HOW_TO_GET[need]}.")
+            if need == "graph":
+                continue
             self._required[need] = fitting[0]
             features.remove(fitting[0])
             if len(fitting) > 1:
-                notes.info("%s starts from %s, the first embedding that suits it.", model, fitting[0].folder.name)
+                notes.info("%s starts from %s, the first that suits it.", model, fitting[0].folder.name)
         if features and not kind.takes_content:
             raise InputError(f"{model} cannot use the {features[0].kind} feature {features[0].folder.name}.")
+        for name in kind.optional:
+            if all(feature.kind != name for feature in features):
+                notes.info("%s can use a %s feature, and this run has none.", model, name)
         self._content = features
 
     def inputs(self, name: ViewName, embedded_on: ViewName | None = None) -> Inputs:
         view, side = self._split.view(name, self._settings.cold_items), embedded_on or name
-        vectors = taxonomy = entities = None
+        vectors = taxonomy = entities = graph = pairs = None
         if feature := self._required.get("vectors"):
             vectors = _rows(*_read(feature.folder / side / ITEM_VECTORS, view.item_ids))
         if feature := self._required.get("taxonomy"):
             paths = read_arrays(feature.folder / side / _PATHS)["paths"][: view.items]
             taxonomy = Taxonomy(paths, _read(feature.folder / side / "categories.parquet")[0])
-        compact, kinds = [], NO_ITEMS
+        if feature := self._required.get("vilbert"):
+            from nextitem.features.two_streams import BELOW, SHAPE, WEIGHTS  # imports torch
+
+            below, weights = (read_arrays(feature.folder / name) for name in (BELOW, WEIGHTS))
+            pairs = Pairs(
+                self._vectors(feature, feature.folder, view)[1], below, weights, read_json(feature.folder / SHAPE)
+            )
+        compact, kinds, stages = [], NO_ITEMS, []
         for feature in self._content:
             if feature.kind == "graph":
-                if entities:
+                if graph:
                     raise InputError("A run takes one graph. Name the one that you mean in its `features`.")
                 graph = shuffled_graph(Graph.load(feature.folder), self._settings.shuffle, self._settings.seed)
                 entities, kinds = _shared_entities(graph, view.items)
                 continue
             folder = feature.folder / side if feature.kind == "embed" else feature.folder
-            found, rows = _read(folder / ITEM_VECTORS, view.item_ids)
-            if feature.kind in self._settings.shuffle:
-                rows = np.append(np.random.default_rng(self._settings.seed).permutation(len(found)), -1)[rows]
+            found, rows = self._vectors(feature, folder, view)
             compact.append(_rows(_compact(found), rows))
-        return Inputs(view, vectors, taxonomy, Content(tuple(compact), entities, kinds))
+            stages.append(feature.kind)
+        return Inputs(view, vectors, taxonomy, Content(tuple(compact), entities, kinds, tuple(stages)), graph, pairs)
+
+    def _vectors(self, feature: Feature, folder: Path, view: View) -> tuple[np.ndarray, np.ndarray]:
+        found, rows = _read(folder / ITEM_VECTORS, view.item_ids)
+        if feature.kind != "embed" and feature.signals[0] in self._settings.shuffle:
+            rows = np.append(np.random.default_rng(self._settings.seed).permutation(len(found)), -1)[rows]
+        return found, rows
+
+
+def _offers(feature: Feature) -> str:
+    if feature.kind != "embed":
+        return feature.kind
+    return "taxonomy" if (feature.folder / "train" / _PATHS).exists() else "vectors"
 
 
 def _check_shuffle(signals: Sequence[str], features: Sequence[Feature], split: Split) -> None:
@@ -77,6 +102,8 @@ def _check_shuffle(signals: Sequence[str], features: Sequence[Feature], split: S
         if not (carriers or signal == "order" or (signal == "actions" and split.rules.actions)):
             raise InputError(f"train.shuffle names {signal}, but this run reads no {signal}.")
         for feature in carriers:
+            if feature.kind == "vilbert" and not set(feature.signals) <= set(signals):
+                raise InputError("ViLBERT has read text and pictures together, so train.shuffle must name both.")
             if feature.kind == "embed" and signal not in feature.shuffled:
                 raise InputError(
                     f"train.shuffle names {signal}, but the embedding {feature.folder.name} learned from the true "

@@ -35,7 +35,8 @@ class Trainer:
         self._settings = settings
         self._dtype = choose_dtype(settings, device)
         self._random = np.random.default_rng(settings.seed)
-        self._batches = Batches(view, self.model.config.max_length, settings, device)
+        recency = settings.recency if view.rules.chronological else 0
+        self._batches = Batches(*self.model.lessons(view), settings.batch_size, recency, device)
         self._negatives = Negatives(view.popularity, settings)
         self._log_chances = torch.tensor(np.log(self._negatives.chances), dtype=torch.float32, device=device)
         self._optimizer = Optimizer(self.model, settings, settings.epochs * len(self._batches))
@@ -59,15 +60,23 @@ class Trainer:
 
     def epochs(self, count: int) -> Iterator[tuple[int, float]]:
         """Follow the schedule up to epoch `count`. Yield each epoch's number and mean loss, in eval mode."""
+        task = self.model.side_task
+        if task and task.schedule == "pretrained":
+            for _ in range(task.pretraining_steps):
+                task.loss(self._random).backward()
+                self._optimizer.step(counts=False)
         for epoch in range(self._epochs_done, count):
             self.model.train()
             total = torch.zeros((), device=self.model.device)
             with progress() as bar:
                 steps = len(self._batches)
-                task = bar.add_task(f"{self._label} {epoch + 1}/{count}", total=count * steps, completed=epoch * steps)
+                row = bar.add_task(f"{self._label} {epoch + 1}/{count}", total=count * steps, completed=epoch * steps)
                 for step, batch in enumerate(self._batches.epoch(self._random), 1):
                     loss = self._loss(batch)
-                    loss.backward()
+                    (loss + task.loss(self._random) if task and task.schedule == "joint" else loss).backward()
+                    if task and task.schedule == "alternating":
+                        self._optimizer.step(counts=False)
+                        task.loss(self._random).backward()
                     self._optimizer.step()
                     total += loss.detach()
                     if (step % _CHECK_EVERY == 0 or step == steps) and not math.isfinite(total):
@@ -75,23 +84,27 @@ class Trainer:
                             f"The loss diverged in epoch {epoch + 1}. "
                             "Lower train.learning_rate and train.item_learning_rate."
                         )
-                    bar.advance(task)
+                    bar.advance(row)
             self.model.eval()
             self._epochs_done = epoch + 1
             yield epoch + 1, float(total) / steps
 
     def _loss(self, batch: Batch) -> Tensor:
         assert batch.queries.targets
-        targets, drawn = batch.queries.targets.values, self._negatives.draw(self._random)
-        columns = np.searchsorted(drawn[:-1], targets)
-        items = batch.tensor(np.concatenate([targets, drawn]))
-        positives, negatives = self.model.item_vectors(items).split([len(targets), len(drawn)])
-        contrast = Contrast(
-            queries=self.model.encode(batch),
-            positives=positives,
-            negatives=negatives,
-            log_chances=self._log_chances[items[len(targets) :]],
-            own_columns=batch.tensor(np.where(drawn[columns] == targets, columns, -1)),
-        )
-        loss, auxiliary = ranking_loss(contrast, self._settings, self._dtype), self.model.auxiliary_loss(batch)
-        return loss if auxiliary is None else loss + auxiliary
+        targets, settings = batch.queries.targets.values, self._settings
+        if settings.shared_negatives:
+            drawn = self._negatives.draw(self._random)
+            columns = np.searchsorted(drawn[:-1], targets)
+            own_columns = np.where(drawn[columns] == targets, columns, -1)
+        else:
+            drawn = self._negatives.draw_each(self._random, len(targets))
+            own = drawn == targets[:, None]
+            own_columns = np.where(own.any(1), own.argmax(1), -1)
+        queries, items = self.model.vectors(batch, np.append(targets, drawn))
+        positives, negatives = items.split([len(targets), drawn.size])
+        log_chances, negatives = self._log_chances[batch.tensor(drawn)], negatives.unflatten(0, drawn.shape)
+        contrast = Contrast(queries, positives, negatives, log_chances, batch.tensor(own_columns))
+        loss = ranking_loss(contrast, settings, self._dtype, self.model.match)
+        if settings.l2:
+            loss = loss + settings.l2 * sum(part.square().sum(-1).mean() for part in (queries, positives, negatives))
+        return loss

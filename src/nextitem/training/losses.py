@@ -1,4 +1,4 @@
-"""Ranking losses. Each case has its own target, and all cases of a batch share the negatives."""
+"""Ranking losses. Each case has its own target, and as a rule all cases of a batch share the negatives."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -6,9 +6,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import logsigmoid, softplus
 
 from nextitem.core.errors import InputError
+from nextitem.models.parts.layers import inner_products
+from nextitem.models.parts.neural import Match
 from nextitem.training.settings import TrainSettings
 
 _TILE_CASES, _TILE_NEGATIVES = 1024, 1024
@@ -19,22 +21,31 @@ _LARGEST_LOGIT = 60  # above the target's; keeps sums finite
 class Contrast:
     queries: Tensor  # [C, d]
     positives: Tensor  # [C, d]
-    negatives: Tensor  # [n, d]
-    log_chances: Tensor  # [n]: how likely each negative was to be drawn
-    own_columns: Tensor  # [C]: where a case's target lies among the negatives, or -1
+    negatives: Tensor  # [n, d] where the batch shares them, or else [C, n, d]
+    log_chances: Tensor  # [n] or [C, n]: how likely each negative was to be drawn
+    own_columns: Tensor  # [C]: where a case's target lies among its negatives, or -1
 
 
-def ranking_loss(contrast: Contrast, settings: TrainSettings, dtype: torch.dtype) -> Tensor:
+def ranking_loss(contrast: Contrast, settings: TrainSettings, dtype: torch.dtype, match: Match | None = None) -> Tensor:
     """The mean over the cases. The large matrix products run in `dtype`."""
-    if settings.loss == "softmax":
+    queries, shared = contrast.queries, contrast.negatives.ndim == 2
+    if settings.loss == "softmax" and shared and not match:
         return _Softmax.apply(*vars(contrast).values(), dtype)
     if settings.loss == "mse":
         if contrast.positives.requires_grad:
             raise InputError("train.loss mse needs frozen item vectors, or all would shrink to one point. See pdnn.")
-        return (contrast.queries - contrast.positives).square().sum(1).mean()
-    positive = (contrast.queries * contrast.positives).sum(1, keepdim=True)  # [C, 1]
-    negative = (contrast.queries.to(dtype) @ contrast.negatives.to(dtype).T).float()  # [C, n]
+        return (queries - contrast.positives).square().sum(1).mean()
+    score = match or inner_products
+    positive = score(queries[:, None], contrast.positives[:, None])[:, 0]  # [C, 1]
+    if shared:
+        with torch.autocast(queries.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
+            negative = score(queries, contrast.negatives).float()  # [C, n]
+    else:
+        negative = score(queries[:, None], contrast.negatives)[:, 0]
     own = contrast.own_columns[:, None] == torch.arange(negative.shape[1], device=negative.device)
+    if settings.loss == "softmax":
+        others = (negative - contrast.log_chances).masked_fill_(own, -1e4).logsumexp(1)
+        return softplus(others - positive[:, 0]).mean()
     if settings.loss == "bpr-max":
         log_weights = negative.masked_fill(own, -1e4).log_softmax(1)
         penalty = settings.bpr_max_penalty * (log_weights.exp() * negative**2).sum(1)

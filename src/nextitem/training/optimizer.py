@@ -11,7 +11,7 @@ from nextitem.training.settings import TrainSettings
 
 
 class Optimizer:
-    """Both rates fall in a straight line to zero over `steps`.
+    """Both rates fall in a straight line to zero over `steps`. A layer's `pace`, if it has one, multiplies its rate.
 
     It calls torch's functional optimisers, because `torch.optim.Optimizer` spends seconds importing the compiler.
     """
@@ -25,31 +25,47 @@ class Optimizer:
             for weight in model.parameters()
             if weight not in self._tables and weight.requires_grad
         }
+        paces = {
+            weight: layer.pace for layer in model.modules() if hasattr(layer, "pace") for weight in layer.parameters()
+        }
+        self._paces: dict[Any, list[Tensor]] = {}
+        for weight in self._dense:
+            self._paces.setdefault(paces.get(weight, 1), []).append(weight)
 
     def moments(self, weight: Tensor) -> tuple[Tensor, ...]:
         return (self._tables[weight],) if weight in self._tables else self._dense[weight]
 
     @torch.no_grad()
-    def step(self) -> None:
+    def step(self, counts: bool = True) -> None:
+        """A step that does not count leaves the rates where they are."""
         settings = self._settings
         factor = min(1 - self.taken / self._steps, (self.taken + 1) / (settings.warmup_steps + 1))
-        self.taken += 1
+        self.taken += counts
         for table, squares in self._tables.items():
             if table.grad is not None:
                 _adagrad_rows(table, table.grad, squares, factor * settings.item_learning_rate)
                 table.grad = None
-        used = [(weight, weight.grad, *state) for weight, state in self._dense.items() if weight.grad is not None]
-        if used:
-            weights, gradients, means, variances, counts = map(list, zip(*used, strict=True))
-            rates = {"lr": factor * settings.learning_rate, "weight_decay": settings.weight_decay}
-            shared: dict[str, Any] = rates | {"eps": 1e-8, "maximize": False}
-            if settings.optimizer == "adagrad":
-                adagrad(weights, gradients, variances, counts, lr_decay=0, **shared)
-            else:
-                betas: dict[str, Any] = {"beta1": 0.9, "beta2": 0.98}
-                adamw(weights, gradients, means, variances, [], counts, fused=True, amsgrad=False, **betas, **shared)
-            for weight in weights:
-                weight.grad = None
+        for pace, group in self._paces.items():
+            if used := [weight for weight in group if weight.grad is not None]:
+                self._step_dense(used, factor * settings.learning_rate * pace)
+
+    def _step_dense(self, weights: list[Tensor], rate: float) -> None:
+        gradients, means, variances, counts = map(
+            list, zip(*((weight.grad, *self._dense[weight]) for weight in weights), strict=True)
+        )
+        shared: dict[str, Any] = {
+            "lr": rate,
+            "weight_decay": self._settings.weight_decay,
+            "eps": 1e-8,
+            "maximize": False,
+        }
+        if self._settings.optimizer == "adagrad":
+            adagrad(weights, gradients, variances, counts, lr_decay=0, **shared)
+        else:
+            betas: dict[str, Any] = {"beta1": 0.9, "beta2": 0.98}
+            adamw(weights, gradients, means, variances, [], counts, fused=True, amsgrad=False, **betas, **shared)
+        for weight in weights:
+            weight.grad = None
 
 
 def _adagrad_rows(table: Tensor, gradient: Tensor, squares: Tensor, rate: float) -> None:

@@ -1,9 +1,9 @@
 """The `train` settings, and how a run's settings are put together."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from nextitem.core.controls import Signals
 from nextitem.core.settings import HardwareSettings, Settings, Values, merge
@@ -20,17 +20,25 @@ class TrainSettings(HardwareSettings):
     patience: PositiveInt = 5
     batch_size: PositiveInt = 2048  # cases per step
     loss: Literal["softmax", "bpr", "bpr-max", "bce", "mse"] = "softmax"
-    negatives: PositiveInt | Literal["all"] = 1024  # shared by a batch
+    negatives: PositiveInt | Literal["all"] = 1024
+    shared_negatives: bool = True  # by a batch; false draws that many for each case
     sampling_power: NonNegativeFloat = 0.5  # negatives are drawn by popularity to this power
     bpr_max_penalty: NonNegativeFloat = 0.0
     optimizer: Literal["adamw", "adagrad"] = "adamw"  # for dense layers
     learning_rate: PositiveFloat = 0.002
     item_learning_rate: PositiveFloat = 0.02  # row-wise Adagrad, for tables
     weight_decay: NonNegativeFloat = 0.0
+    l2: NonNegativeFloat = 0.0  # on the squared lengths of a case's query, target and mean negative
     warmup_steps: NonNegativeInt = 0
     recency: float = Field(0.25, ge=0, le=1)  # 0 shuffles each epoch fully; 1 goes strictly from old to new
     cold_items: bool = False  # also recommend the items that have content but no training event
     shuffle: Signals = ()  # a control: learn with these destroyed
+
+    @model_validator(mode="after")
+    def _few_own_negatives(self) -> Self:
+        if not self.shared_negatives and (self.negatives == "all" or self.negatives > 256):
+            raise ValueError("without shared_negatives, negatives may be 256 at most")
+        return self
 
     @property
     def metric(self) -> str:

@@ -38,7 +38,7 @@ def train(run: Run, split_folder: Path, feature_folders: Sequence[Path], out: Pa
         assert sample.targets
         return _accuracy(measure(ranker(model).rank(sample, 1), sample.targets, cutoffs, view.items))
 
-    resumable = settings.refit and _validation_adds_little(split)
+    resumable = settings.refit and kind.resumable and _validation_adds_little(split)
     fit = fit_model(kind, config, inputs, settings, settings.epochs, judge, resumable)
     if isinstance(config, RepeatConfig) and config.repeat_bonus == "auto":
         bonus = choose_repeat_bonus(ranker(fit.model), sample, settings)
@@ -59,7 +59,8 @@ def train(run: Run, split_folder: Path, feature_folders: Sequence[Path], out: Pa
         fit = fit_model(kind, config, inputs, settings, epochs, start=start)
 
     ids, popularity = inputs.view.item_ids, inputs.view.popularity
-    trained = Trained(run.model, fit.model, ids, popularity, split.rules, record, inputs.blank)
+    users = split.user_ids, split.histories(len(ids), inputs.blank)
+    trained = Trained(run.model, fit.model, ids, popularity, split.rules, record, inputs.blank, *users)
     save_run(trained, vars(ranking), curve, out, curves)
 
 

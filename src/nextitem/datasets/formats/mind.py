@@ -8,19 +8,15 @@ from nextitem.datasets.parsing.delimited import WHOLE_LINES, Delimited
 from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.source import Source
 from nextitem.datasets.parsing.text import TextFile
-from nextitem.datasets.tables import Tables
+from nextitem.datasets.tables import IMPRESSIONS, Tables
 
 _BEHAVIOURS = ["impression", "user", "time", "history", "shown"]
 _NEWS = ["item", "category", "subcategory", "title", "abstract", "address", "title_entity", "abstract_entity"]
 
 
 def read(source: Source) -> Tables:
-    files = source.all("behaviors.tsv")
-    tables = Tables(
-        _events(
-            source, pl.concat(read_rows(source, Delimited(file, _BEHAVIOURS, "\t"), _impressions) for file in files)
-        )
-    )
+    logs = [read_rows(source, Delimited(file, _BEHAVIOURS, "\t"), _impressions) for file in source.all("behaviors.tsv")]
+    tables = Tables(_events(source, pl.concat(logs).drop("skipped")), impressions=_labelled(logs))
     if files := source.all("news.tsv"):
         read_files = (read_rows(source, Delimited(file, _NEWS, "\t"), _news) for file in files)
         news = pl.concat(read_files).unique("item", keep="first", maintain_order=True)
@@ -42,8 +38,19 @@ def _impressions(sheet: Sheet) -> pl.DataFrame:
     labelled = shown.str.head(16).str.contains("-", literal=True)  # the large test set has no labels
     sheet.refuse(labelled & ~shown.str.tail(2).is_in(["-0", "-1"]), "shown", "is cut off")
     clicks = shown.str.extract_all(r"[^ ]+-1").list.eval(pl.element().str.strip_suffix("-1"))
+    skipped = pl.when(labelled).then(shown).str.replace_all(r"[^ ]+-1( +|$)|-0\b", "").str.strip_chars().str.split(" ")
+    skipped = skipped.list.filter(pl.element() != "").cast(IMPRESSIONS["skipped"])
     time = sheet.time("time", "%m/%d/%Y %I:%M:%S %p")
-    return pl.select(sheet.required("user"), time, sheet["history"], item=clicks)
+    return pl.select(sheet.required("user"), time, sheet["history"], item=clicks, skipped=skipped)
+
+
+def _labelled(logs: list[pl.DataFrame]) -> pl.DataFrame:
+    """The impressions that have a click. Of several files, the one that starts last is the publisher's test."""
+    clicked = [log.filter(pl.col("item").list.len() > 0) for log in logs]
+    starts = sorted(start for log in clicked if (start := log["time"].to_physical().min()) is not None)
+    is_test = pl.col("time").to_physical().min() == starts[-1] if len(set(starts)) > 1 else False
+    renamed = (log.with_columns(clicked="item", is_test=is_test) for log in clicked)
+    return pl.concat(log.select(*IMPRESSIONS).cast(IMPRESSIONS) for log in renamed)
 
 
 def _events(source: Source, impressions: pl.DataFrame) -> pl.DataFrame:

@@ -146,7 +146,8 @@ def write_mind(shop: Shop, settings: ShopSettings, folder: Path) -> None:
         "user", history=pl.when(earlier.list.len() > 0).then(earlier.list.join(" "))
     )
     clicked = pl.col("news").list.head(1 + _SESSION % 2).list.join("-1 ") + "-1"
-    unclicked = [pl.format("N{}-0", (_ITEM + step * 7) % settings.items + 1) for step in range(1, 37)]
+    edition = _ITEM - _ITEM % settings.items
+    unclicked = [pl.format("N{}-0", edition + (_ITEM + step * 7) % settings.items + 1) for step in range(1, 37)]
     impressions = (
         _shuffled(sessions, settings)
         .join(histories.lazy(), "user", "left", maintain_order="left")

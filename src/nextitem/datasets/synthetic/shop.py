@@ -23,6 +23,8 @@ class ShopSettings(Settings):
     days: PositiveInt = 60
     seed: NonNegativeInt = 0
     pictures: bool = True
+    editions: PositiveInt = 1  # as with news, the catalogue is replaced this often by new items with the same traits
+    taste: float = Field(0, ge=0, le=1)  # the share of the events that go to the user's own favourite leaf category
 
     # How often the next item follows from each cause, relative to the others.
     order: NonNegativeFloat = 3  # the last item's own successor
@@ -81,9 +83,16 @@ def generate(settings: ShopSettings) -> Shop:
     elapsed = np.cumsum(random.integers(5, 120, len(items)))
     opened = np.sort(random.integers(settings.days * 86400, size=settings.sessions)) - elapsed[offsets[:-1]]
     users = random.integers(settings.users, size=settings.sessions, dtype=np.int32)[sessions]
+    if settings.taste:
+        loyal = random.random(len(items)) < settings.taste
+        items[loyal] = alike("leaf", random.integers(count, size=settings.users)[users[loyal]])
+    items += (sessions.astype(np.int64) * settings.editions // settings.sessions * count).astype(np.int32)
+    catalogue = pl.concat([pl.DataFrame(traits)] * settings.editions)
     events = pl.DataFrame({"session": sessions, "user": users, "item": items, "action": actions})
     time = pl.lit(START) + pl.duration(seconds=pl.lit(pl.Series(opened[sessions] + elapsed)))
-    return Shop(events.with_columns(time=time), pl.DataFrame({"item": np.arange(count, dtype=np.int32), **traits}))
+    return Shop(
+        events.with_columns(time=time), catalogue.select(pl.int_range(pl.len(), dtype=pl.Int32).alias("item"), pl.all())
+    )
 
 
 def named(codes: str, names: tuple[str, ...]) -> pl.Expr:

@@ -66,9 +66,12 @@ class Model(ABC):
     config: Settings
     citation: ClassVar[str]
     search_space: ClassVar[dict[str, Range | list[Any]]] = {}
-    requires: ClassVar[frozenset[str]] = frozenset()  # `vectors`, `taxonomy`, or other runs as `sources`
+    requires: ClassVar[frozenset[str]] = frozenset()  # `vectors`, `taxonomy`, `graph`, `vilbert` or `sources`
+    optional: ClassVar[tuple[str, ...]] = ()  # the features that `fit` gives it where the dataset has their input
     embedding: ClassVar[dict[str, Any]] = {}  # the `embed` settings with which `fit` makes what it requires
+    graph_defaults: ClassVar[dict[str, Any]] = {}  # and the `graph` settings
     takes_content: ClassVar[bool] = False
+    resumable: ClassVar[bool] = True  # its parameters keep their places when a view adds items
     paper: ClassVar[dict[str, Any]] = {}  # the defaults under `paper: true`
     stored: ClassVar[tuple[str, ...]] = ()  # the array attributes that `learn` sets
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nextitem.core.arrays import NO_ITEMS, Ragged
+from nextitem.core.graph import Graph
 from nextitem.core.split import View
+from nextitem.core.storage import Arrays
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Content(NamedTuple):
     vectors: tuple[np.ndarray, ...] = ()  # each [items, CONTENT_DIM], of length 1, or 0 where the item has none
     entities: Ragged | None = None  # for each item, the entities of the graph that it shares with other items
     entity_kinds: np.ndarray = NO_ITEMS  # for each of those its relation: 0 for the most used, and so on
+    kinds: tuple[str, ...] = ()  # the stage that each of the vectors came from
 
     def __bool__(self) -> bool:
         return bool(self.vectors or self.entities)
@@ -48,12 +51,23 @@ class Content(NamedTuple):
 CONTENT_DIM = 64
 
 
+class Pairs(NamedTuple):
+    """From the vilbert stage: its last layers, and what lies below them."""
+
+    rows: np.ndarray  # each item's row in `below`, or -1
+    below: Arrays
+    weights: Arrays
+    shape: dict[str, Any]
+
+
 @dataclass(frozen=True)
 class Inputs:
     view: View
     vectors: np.ndarray | None = None  # [items, d], from the embed stage; 0 where an item has none
     taxonomy: Taxonomy | None = None
     content: Content = Content()  # noqa: RUF009 (it is immutable)
+    graph: Graph | None = None
+    pairs: Pairs | None = None
 
     @property
     def sizes(self) -> Sizes:
@@ -71,4 +85,6 @@ class Inputs:
             known |= self.vectors.any(1)
         if self.taxonomy:
             known |= self.taxonomy.paths[:, 0] >= 0
+        if self.pairs:
+            known |= self.pairs.rows >= 0
         return np.flatnonzero(~known)

@@ -9,7 +9,7 @@ from nextitem.models.parts.inputs import CONTENT_DIM, Inputs
 from nextitem.models.parts.layers import Table
 
 # What many items share gets many more gradients than an item's own row, and at full weight would drown it.
-_VECTOR_WEIGHT, _ENTITY_WEIGHT = 0.15, 0.4
+VECTOR_WEIGHT, _ENTITY_WEIGHT = 0.15, 0.4
 _OWN_DROPOUT = 0.2
 
 
@@ -18,10 +18,11 @@ class ItemTable(Table):
 
     def __init__(self, rows: int, dim: int, scale: float = 0.1) -> None:
         super().__init__(rows, dim, scale)
-        self.content: _Content | None = None
+        self.content: nn.Module | None = None
         self._scale = scale
 
     def attach(self, inputs: Inputs) -> None:
+        mute_unseen(self, inputs)
         if inputs.content:
             self.content = _Content(inputs, self.embedding_dim, self._scale)
 
@@ -32,6 +33,28 @@ class ItemTable(Table):
         return self.content(items, super().forward(items)).index_select(0, places)
 
 
+def mute_unseen(table: Table, inputs: Inputs) -> None:
+    """Only content can say where an item without events belongs.
+
+    A trace of its random row stays. Items with the same content would tie without it, and ties go to the lower number,
+    which is the item that validation holds.
+    """
+    table.weight.data[torch.from_numpy(np.flatnonzero(inputs.view.popularity == 0))] *= 0.01
+
+
+class OwnDropout(nn.Module):
+    """Where some items have content alone, others must at times do without their own row too, to prepare for that."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        super().__init__()
+        self._rate = 0 if inputs.view.popularity.all() else _OWN_DROPOUT
+
+    def forward(self, own: Tensor) -> Tensor:
+        if not (self.training and self._rate):
+            return own
+        return own * (torch.rand(len(own), 1, device=own.device) >= self._rate)
+
+
 class _Content(nn.Module):
     vectors: Tensor
     offsets: Tensor
@@ -40,20 +63,18 @@ class _Content(nn.Module):
     def __init__(self, inputs: Inputs, dim: int, scale: float) -> None:
         super().__init__()
         content, self.project, self.entities = inputs.content, None, None
-        # An item without events has content alone. Some others must do without their own row too, to prepare for that.
-        self._own_dropout = 0 if inputs.view.popularity.all() else _OWN_DROPOUT
+        self.own_dropout = OwnDropout(inputs)
         if content.vectors:
-            self.register_buffer("vectors", torch.from_numpy(np.hstack(content.vectors)) * _VECTOR_WEIGHT, False)
+            self.register_buffer("vectors", torch.from_numpy(np.hstack(content.vectors)) * VECTOR_WEIGHT, False)
             self.project = nn.Linear(self.vectors.shape[1], dim, bias=False)
-            nn.init.normal_(self.project.weight, std=scale / _VECTOR_WEIGHT / max(dim, CONTENT_DIM) ** 0.5)
+            nn.init.normal_(self.project.weight, std=scale / VECTOR_WEIGHT / max(dim, CONTENT_DIM) ** 0.5)
         if content.entities:
             self.register_buffer("offsets", torch.from_numpy(content.entities.offsets), False)
             self.register_buffer("members", torch.from_numpy(content.entities.values).long(), False)
             self.entities = Table(len(content.entity_kinds), dim, scale)
 
     def forward(self, items: Tensor, own: Tensor) -> Tensor:
-        if self.training and self._own_dropout:
-            own = own * (torch.rand(len(own), 1, device=own.device) >= self._own_dropout)
+        own = self.own_dropout(own)
         if self.project is not None:
             own = own + self.project(self.vectors.index_select(0, items))
         if self.entities is not None:

@@ -34,6 +34,13 @@ def unit(vectors: Tensor) -> Tensor:
     return _Unit.apply(vectors)
 
 
+def inner_products(queries: Tensor, items: Tensor) -> Tensor:
+    """[..., C, d] and [..., n, d] -> [..., C, n]. Thousands of one-row matrix products are slower than a sum."""
+    if queries.ndim > 2 and queries.shape[-2] == 1:
+        return (queries * items).sum(-1).unsqueeze(-2)
+    return queries @ items.mT
+
+
 class Dropout(nn.Dropout):
     """Dropout with a mask cut from raw random bits. On a CPU, torch draws a whole number for each element."""
 

@@ -1,7 +1,9 @@
 """The base of the models that the trainer fits by gradient descent."""
 
 from abc import abstractmethod
-from typing import Self
+from collections.abc import Callable
+from itertools import chain
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -10,11 +12,25 @@ from torch import Tensor, nn
 
 from nextitem.core.queries import Queries
 from nextitem.core.settings import Settings
+from nextitem.core.split import View
 from nextitem.core.storage import Arrays
 from nextitem.models.parts.base import Model
 from nextitem.models.parts.batch import Batch
 from nextitem.models.parts.inputs import Inputs, Sizes
 from nextitem.models.parts.item_table import ItemTable
+
+Match = Callable[[Tensor, Tensor], Tensor]  # queries [..., C, d] and items [..., n, d] -> scores [..., C, n]
+Schedule = Literal["alternating", "joint", "pretrained"]
+
+_MATCHED_AT_ONCE = 2**17
+
+
+class SideTask(NamedTuple):
+    """A second loss: in steps of its own between the others, added to theirs, or for some steps before them."""
+
+    loss: Callable[[np.random.Generator], Tensor]
+    schedule: Schedule
+    pretraining_steps: int
 
 
 class NeuralConfig(Settings):
@@ -23,14 +39,17 @@ class NeuralConfig(Settings):
 
 
 class NeuralModel(Model, nn.Module):
-    """An item's score is the inner product of `encode` and `item_vectors`."""
+    """An item's score is the inner product of `encode` and `item_vectors`, unless the model has a `match`."""
 
     config: NeuralConfig
     takes_content = True
+    match: Match | None = None
+    scaffold: nn.Module | None  # layers that only training needs; `state` then holds their results
 
     def __init__(self, config: Settings, sizes: Sizes) -> None:
         super().__init__(config, sizes)
         self._catalogue: Tensor | None = None
+        self.scaffold = None
         self.build()
 
     @abstractmethod
@@ -47,16 +66,24 @@ class NeuralModel(Model, nn.Module):
 
     def learn(self, inputs: Inputs) -> None:
         for table in self._item_tables().values():
-            table.weight.data[inputs.view.popularity == 0] = 0  # nothing will say where these belong but content
             table.attach(inputs)
 
-    def auxiliary_loss(self, batch: Batch) -> Tensor | None:
-        """A term that the trainer adds to the ranking loss."""
+    def lessons(self, view: View) -> tuple[Queries, int]:
+        """The training cases, and how many in a row may share a window."""
+        return view.cases, self.config.max_length
+
+    def vectors(self, batch: Batch, items: np.ndarray) -> tuple[Tensor, Tensor]:
+        """The queries and the items of a training step, for models that make both in one pass."""
+        candidates = self.item_vectors(batch.tensor(items))
+        return self.encode(batch), candidates
+
+    @property
+    def side_task(self) -> SideTask | None:
         return None
 
     @property
     def device(self) -> torch.device:
-        return next(self.parameters()).device
+        return next(chain(self.parameters(), self.buffers())).device
 
     def train(self, mode: bool = True) -> Self:
         self._catalogue = None
@@ -64,26 +91,31 @@ class NeuralModel(Model, nn.Module):
 
     @torch.no_grad()
     def score(self, queries: Queries, out: np.ndarray) -> None:
-        device = self.device
+        device, scores = self.device, torch.from_numpy(out)
         if self._catalogue is None:
             self._catalogue = self.item_vectors(torch.arange(self.sizes.items, device=device))
         encoded = self.encode(Batch.latest(queries, self.config.max_length, device))
-        if device.type == "cpu":
-            torch.mm(self._catalogue, encoded.T, out=torch.from_numpy(out))
+        if self.match:
+            size = max(1, _MATCHED_AT_ONCE // len(encoded))
+            for items, rows in zip(self._catalogue.split(size), scores.split(size), strict=True):
+                rows.copy_(self.match(encoded, items).T)
+        elif device.type == "cpu":
+            torch.mm(self._catalogue, encoded.T, out=scores)
         else:
-            torch.from_numpy(out).copy_(self._catalogue @ encoded.T)
+            scores.copy_(self._catalogue @ encoded.T)
 
     @torch.no_grad()
     def state(self) -> Arrays:
         """In eval mode. Each item table is given with its content added in."""
-        state = self.state_dict()
+        state = {key: value for key, value in self.state_dict().items() if not key.startswith("scaffold.")}
         for name, table in self._item_tables().items():
-            if table.content is not None:
+            if table.content is not None and not name.startswith("scaffold."):
                 state = {key: value for key, value in state.items() if not key.startswith(f"{name}.")}
                 state[f"{name}.weight"] = table(torch.arange(self.sizes.items, device=self.device))
         return {name: tensor.cpu().numpy().copy() for name, tensor in state.items()}
 
     def restore(self, state: Arrays) -> None:
+        self.scaffold = None
         for table in self._item_tables().values():
             table.content = None
         self.load_state_dict({name: torch.from_numpy(array) for name, array in state.items()})

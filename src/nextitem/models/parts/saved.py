@@ -11,6 +11,7 @@ import numpy as np
 
 from nextitem.core.arrays import NO_ITEMS
 from nextitem.core.errors import InputError
+from nextitem.core.log import Log
 from nextitem.core.split import Rules
 from nextitem.core.storage import read_arrays, read_json, read_manifest, write_arrays, write_json, write_manifest
 from nextitem.evaluation.ranking import Ranker
@@ -18,7 +19,8 @@ from nextitem.models import model_class
 from nextitem.models.parts.base import Model
 from nextitem.models.parts.inputs import Sizes
 
-MANIFEST, WEIGHTS, ITEMS = "model.json", "weights.safetensors", "items.json"
+MANIFEST, WEIGHTS, ITEMS, USERS = "model.json", "weights.safetensors", "items.json", "users.json"
+_NOBODY = Log(np.zeros(1, np.int64), NO_ITEMS)
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Trained:
     rules: Rules
     training: dict[str, Any]  # how it was trained, for the record
     blank: np.ndarray = field(default_factory=NO_ITEMS.copy)  # the items about which it knows nothing
+    user_ids: list[str] = field(default_factory=list)
+    histories: Log = _NOBODY  # a sequence for each user
 
     @property
     def ranker(self) -> Ranker:
@@ -37,7 +41,10 @@ class Trained:
 
     def save(self, folder: Path) -> None:
         weights = {f"model.{name}": array for name, array in self.model.state().items()}
-        write_arrays(folder / WEIGHTS, weights | {"popularity": self.popularity, "blank": self.blank})
+        write_arrays(
+            folder / WEIGHTS, weights | vars(self.histories) | {"popularity": self.popularity, "blank": self.blank}
+        )
+        write_json(folder / USERS, self.user_ids)
         write_json(folder / ITEMS, self.item_ids)
         manifest = {
             "model": self.name,
@@ -45,7 +52,7 @@ class Trained:
             "sizes": asdict(self.model.sizes),
             "rules": asdict(self.rules),
             "training": self.training,
-            "sha256": {name: _digest(folder / name) for name in (WEIGHTS, ITEMS)},
+            "sha256": {name: _digest(folder / name) for name in (WEIGHTS, ITEMS, USERS)},
         }
         write_manifest(folder / MANIFEST, manifest)
 
@@ -55,16 +62,18 @@ class Trained:
             raise InputError(f"{folder} holds no model: give the --out folder of `nextitem fit`, or models/<run>.")
         manifest = read_manifest(folder / MANIFEST)
         try:
-            for name in (WEIGHTS, ITEMS):
+            for name in (WEIGHTS, ITEMS, USERS):
                 if _digest(folder / name) != manifest["sha256"][name]:
                     raise InputError(f"{folder / name} is damaged, or belongs to another model.")
             kind = model_class(manifest["model"])
             model = kind(kind.config_class().parse("model", manifest["config"]), Sizes(**manifest["sizes"]))
             arrays = read_arrays(folder / WEIGHTS)
-            popularity, blank = arrays.pop("popularity"), arrays.pop("blank", NO_ITEMS)
+            popularity, blank, histories = arrays.pop("popularity"), arrays.pop("blank"), Log.pop_from(arrays)
             model.restore({name.removeprefix("model."): array for name, array in arrays.items()})
-            rules, item_ids = Rules(**manifest["rules"]), read_json(folder / ITEMS)
-            return cls(manifest["model"], model, item_ids, popularity, rules, manifest["training"], blank)
+            rules, item_ids, user_ids = Rules(**manifest["rules"]), read_json(folder / ITEMS), read_json(folder / USERS)
+            return cls(
+                manifest["model"], model, item_ids, popularity, rules, manifest["training"], blank, user_ids, histories
+            )
         except (KeyError, TypeError, RuntimeError) as error:
             raise InputError(f"{folder / MANIFEST} is damaged, or does not fit the model's code: {error}") from None
 

@@ -17,8 +17,12 @@ class SessionGraphs:
     about two distinct nodes for each token, however long the prefixes are, and each is computed once.
     """
 
-    def __init__(self, batch: Batch, pairs: Prefixes) -> None:
-        items, tokens = batch.queries.log.items[batch.events].astype(np.int64), len(batch.events)
+    def __init__(self, batch: Batch, pairs: Prefixes, by_action: bool = False) -> None:
+        """With `by_action`, a node is an item with an action."""
+        log, tokens = batch.queries.log, len(batch.events)
+        items = log.items[batch.events].astype(np.int64)
+        if by_action and log.actions is not None:
+            items = np.unique((items << 16) + log.actions[batch.events], return_inverse=True)[1]
         windows = np.repeat(np.arange(len(batch.lengths)), batch.lengths)
         _, first_visit, group = np.unique(windows << 32 | items, return_index=True, return_inverse=True)
         visits = np.argsort(group, kind="stable")  # each item's tokens within a window, oldest first

@@ -1,0 +1,44 @@
+"""CKE: matrix factorisation in which an item's vector adds its entity's, which TransR trains."""
+
+from typing import Literal
+
+from pydantic import NonNegativeFloat
+from torch import Tensor
+
+from nextitem.models.parts.entities import Entities, Modalities
+from nextitem.models.parts.inputs import Inputs
+from nextitem.models.parts.neural import Schedule
+from nextitem.models.parts.personal import Factors, Network, Personal, PersonalConfig
+from nextitem.models.parts.translation import Translation, TranslationConfig
+from nextitem.models.parts.triples import Triples
+
+
+class Config(PersonalConfig, TranslationConfig):
+    translation: Literal["transe", "transr"] = "transr"
+    kg_training: Schedule = "joint"
+    kg_weight: NonNegativeFloat = 0.1
+
+
+class Layers(Factors):
+    reads_graph = True
+
+    def __init__(self, config: Config, inputs: Inputs, people: int) -> None:
+        super().__init__(people, inputs.view.items, config.dim)
+        triples = Triples.of(inputs.graph, inputs.view.items, 0, [])
+        self.entities = Entities(triples, Modalities([]), inputs, config.dim)
+        self.translation = Translation(triples, config.dim, config)
+        self.task = self.translation.task(self.entities)
+
+    def forward(self, people: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
+        users, offsets = super().forward(people, items)
+        return users, offsets + self.entities.table(items)
+
+
+class CKE(Personal):
+    config: Config
+    citation = "Zhang et al., Collaborative Knowledge Base Embedding for Recommender Systems, KDD 2016"
+    requires = frozenset({"graph"})
+    graph_defaults = {"min_triples": 3}
+
+    def network(self, inputs: Inputs, people: int) -> Network:
+        return Layers(self.config, inputs, people)

@@ -1,0 +1,16 @@
+"""MKGAT: attention over a collaborative graph in which pictures and texts are entities."""
+
+from nextitem.models.parts.collaborative import Collaborative, MultimodalConfig, MultimodalPropagation
+from nextitem.models.parts.entities import Modalities, chosen_features
+from nextitem.models.parts.inputs import Inputs
+from nextitem.models.parts.personal import Network
+
+
+class MKGAT(Collaborative):
+    config: MultimodalConfig
+    citation = "Sun et al., Multi-modal Knowledge Graphs for Recommender Systems, CIKM 2020"
+    optional = ("text", "image")
+    paper = Collaborative.paper | {"kg_depth": 2, "kg_neighbours": None, "kg_weight": 1}
+
+    def network(self, inputs: Inputs, people: int) -> Network:
+        return MultimodalPropagation(self.config, inputs, people, Modalities(chosen_features(inputs, self.config)))

@@ -1,0 +1,78 @@
+"""NFM: the pairwise products of the user's, the item's and its entities' vectors, through one hidden layer."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
+
+from nextitem.core.arrays import Ragged
+from nextitem.models.parts.base import Profile
+from nextitem.models.parts.inputs import Inputs
+from nextitem.models.parts.layers import Table
+from nextitem.models.parts.personal import Factors, Network, Personal, PersonalConfig
+
+
+class Config(PersonalConfig):
+    hidden: PositiveInt = 32
+
+
+class Features(Factors):
+    """An item is [a; b; w]: the sum of its features' vectors, the sum of their pairwise products, and their biases.
+
+    The bi-interaction with a user u is then u * a + b. An item's entities have the value 1 / their number.
+    """
+
+    reads_graph = True
+
+    def __init__(self, people: int, inputs: Inputs, dim: int) -> None:
+        super().__init__(people, inputs.view.items, dim)
+        self._members = inputs.content.entities or Ragged.of([[]] * inputs.view.items)
+        self.entities = Table(len(inputs.content.entity_kinds), dim + 1)
+        self.biases = Table(inputs.view.items, 1, scale=0)
+
+    def forward(self, people: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
+        items, places = items.unique(return_inverse=True)
+        users, own = super().forward(people, items)
+        members = self._members.take(items.cpu().numpy())
+        used, rows = np.unique(members.values, return_inverse=True)
+        used, rows, offsets = (torch.from_numpy(each).to(items) for each in (used, rows, members.offsets))
+        vectors, counts = self.entities(used), offsets.diff().clamp_min(1)[:, None]
+        means, squares = (embedding_bag(rows, each, offsets[:-1], mode="mean") for each in (vectors, vectors.square()))
+        total = own + means[:, :-1]
+        products = (total.square() - own.square() - squares[:, :-1] / counts) / 2
+        return users, torch.cat([total, products, self.biases(items) + means[:, -1:]], 1).index_select(0, places)
+
+
+class NFM(Personal):
+    config: Config
+    citation = "He and Chua, Neural Factorization Machines for Sparse Predictive Analytics, SIGIR 2017"
+    optional = ("graph",)
+
+    @classmethod
+    def defaults(cls, profile: Profile) -> dict[str, Any]:
+        return {"train": super().defaults(profile)["train"] | {"negatives": 4, "shared_negatives": False, "epochs": 20}}
+
+    def build(self) -> None:
+        super().build()
+        self.hidden, self.out = (
+            nn.Linear(self.config.dim, self.config.hidden),
+            nn.Linear(self.config.hidden, 1, bias=False),
+        )
+        # It starts as a factorisation machine: the first two units pass the sum of the products, whatever its sign.
+        with torch.no_grad():
+            self.hidden.bias.zero_()
+            signs = torch.tensor([1.0, -1.0])[: self.config.hidden]
+            self.hidden.weight[:2], self.out.weight[0, :2] = signs[:, None], signs
+
+    def network(self, inputs: Inputs, people: int) -> Network:
+        return Features(people, inputs, self.config.dim)
+
+    def match(self, users: Tensor, items: Tensor) -> Tensor:  # type: ignore[override]
+        totals, products, biases = items.split(self.config.dim, -1)
+        pooled = torch.addcmul(
+            products[..., None, :, :], users[..., None, :], totals[..., None, :, :]
+        )  # [..., C, n, d]
+        return self.out(self.hidden(pooled).relu_())[..., 0] + biases.mT

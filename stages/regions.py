@@ -1,0 +1,10 @@
+import sys
+
+from nextitem.core.console import command
+from nextitem.features.regions import RegionSettings, find_regions
+from nextitem.project.params import DATA, Params
+
+with command():
+    name = sys.argv[1]
+    dataset, path, values, out = Params().pictured("regions", name)
+    find_regions(DATA / dataset / "tables", path, RegionSettings.parse(f"regions.{name}", values), out)
