@@ -10,7 +10,7 @@ datasets:
     columns: {}
     sessionize: {}  # one sequence per user; {gap: 30m} would cut it at idle times
     split:
-      protocol: time  # or leave-one-out, given, standard, held-out-users, random-per-user
+      protocol: time  # or leave-one-out, given, standard, held-out-users, random-per-user, impressions
       valid: 0.1      # a share of the events, a duration (7d) or a date (1998-03-01)
       test: 0.1
 
@@ -33,6 +33,7 @@ datasets:
   # kkbox: {path: raw/kkbox, format: kkbox, download: {}, columns: {}, sessionize: {}, split: {}}
   # jdata: {path: raw/jdata, format: jdata, download: {}, columns: {}, sessionize: {}, split: {}}
   # mind: {path: raw/mind, format: mind, download: {}, columns: {}, sessionize: {}, split: {}}
+  # mind-impressions: {path: raw/mind, format: mind, download: {}, columns: {}, sessionize: {}, split: {protocol: impressions}}
   # movielens: {path: data/movielens/download/files, format: movielens, download: {source: movielens, release: ml-10m}, columns: {}, sessionize: {}, split: {}}
 
 # Features, each built once for all the runs that use it. Their names must differ from each other.
@@ -42,10 +43,16 @@ graph:  # from the items' attributes and categories, and a triples file
 
 text:
   demo-sif: {dataset: demo, method: sif}
-  # demo-minilm: {dataset: demo, method: sentence-transformers, model: sentence-transformers/all-MiniLM-L6-v2}
+  demo-minilm: {dataset: demo, method: sentence-transformers, model: sentence-transformers/all-MiniLM-L6-v2}
 
 image:  # ResNet-50; `path` repeats the dataset's
   demo-resnet: {dataset: demo, path: data/demo/download/files}
+
+regions:  # DETR's boxes, with ResNet-50's features in each
+  demo-regions: {dataset: demo, path: data/demo/download/files, size: 96}  # the demo's pictures are tiny
+
+vilbert:  # pretrained here, on the items' own pictures and texts; `model` names its BERT
+  demo-vilbert: {dataset: demo, uses: features/demo-regions}
 
 embed:  # item2vec uses the split; node2vec, kg-item2vec, line and transe use a graph
   ml-100k-i2v: {dataset: ml-100k, method: item2vec, uses: split, dim: 100, window: 5, epochs: 10}
@@ -71,6 +78,13 @@ models:
   cascade: {}
   pdnn: {}  # {paper: true} takes the paper's own loss and values
   tmrn: {}
+  mmks: {}
+  nfm: {}
+  cke: {}
+  kgat: {}
+  mmgcn: {}
+  mkgat: {}
+  vmkgat: {}
   sr-i2v:
     alpha: 2.1  # each item weighs this many times the one before it
   gru4rec:
@@ -101,12 +115,13 @@ runs:
   demo-synthetic-pop: {dataset: demo, model: pop, uses: split}
   demo-synthetic-vstan: {dataset: demo, model: vstan, uses: split}
   demo-synthetic-sr-i2v: {dataset: demo, model: sr-i2v, uses: features/demo-i2v}
-  demo-synthetic-gru4rec: {dataset: demo, model: gru4rec, uses: split}
   demo-synthetic-glance: {dataset: demo, model: glance, uses: split}
-  demo-synthetic-glance-content: {dataset: demo, model: glance, uses: features, features: [demo-graph, demo-sif, demo-resnet]}
+  demo-synthetic-glance-content: {dataset: demo, model: glance, uses: features, features: [demo-graph, demo-minilm, demo-resnet]}
   demo-synthetic-tmrn: {dataset: demo, model: tmrn, uses: features/demo-line}
+  demo-synthetic-mmks: {dataset: demo, model: mmks, uses: features, features: [demo-graph, demo-sif, demo-resnet], train: {epochs: 10}}
+  demo-synthetic-vmkgat: {dataset: demo, model: vmkgat, uses: features, features: [demo-graph, demo-vilbert], train: {epochs: 6}}
 
 # A cascade re-ranks the candidates of one or two of the runs above, which are not trained again for it.
 cascades:
   ml-100k-cascade: {dataset: ml-100k, sources: [ml-100k-glance, ml-100k-vstan], uses: features/ml-100k-graph}
-  demo-synthetic-cascade: {dataset: demo, sources: [demo-synthetic-glance-content, demo-synthetic-vstan], uses: features}
+  demo-synthetic-cascade: {dataset: demo, sources: [demo-synthetic-glance-content, demo-synthetic-vstan], uses: features/demo-graph}

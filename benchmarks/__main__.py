@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import accuracy, loading, scale, serving, training
+from benchmarks import accuracy, attention, loading, scale, serving, training
 from benchmarks.measure import describe_machine
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -32,6 +32,28 @@ def rectools_command(path: Path) -> None:
     """A sasrec epoch beside RecTools', on a table of long histories."""
     with TemporaryDirectory() as work:
         training.compare_with_rectools(path, Path(work))
+
+
+@app.command("epochs")
+def epochs_command(path: Path, models: list[str], format: str = "sessions") -> None:
+    """An epoch of each of our models, with its defaults."""
+    with TemporaryDirectory() as work:
+        training.among_ours(path, format, models, Path(work))
+
+
+@app.command("top-n")
+def top_n_command(path: Path) -> None:
+    """bpr-mf and cke beside RecBole's, on a dataset with a graph in RecBole's format."""
+    from benchmarks import top_n
+
+    with TemporaryDirectory() as work:
+        top_n.compare(path, Path(work))
+
+
+@app.command("attention")
+def attention_command(entities: int = 20_000, edges: int = 1_000_000) -> None:
+    """KG attention beside its literal form."""
+    attention.compare(entities, edges)
 
 
 @app.command("accuracy")

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.measure import fit, header, row
 
-METRICS = ("recall@20", "mrr@20", "recall@10", "ndcg@10")
+METRICS = ("recall@20", "mrr@20", "ndcg@20", "recall@10", "ndcg@10")
 
 
 def report(path: Path, format_name: str, models: list[str], seeds: range, settings: list[str]) -> None:

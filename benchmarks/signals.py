@@ -28,11 +28,16 @@ def report(seeds: range, work: Path) -> None:
         folder, uses = _shop(work, 1000, **{signal: 1}), f"model.features={feature}"
         ways = [], [uses], [uses, f"train.shuffle={feature}"]
         show(f"{signal}, `glance`, recall@20", *(recall("glance", 20, *way) for way in ways))
+        switch = "triples" if feature == "graph" else feature
+        ways = [f"model.{switch}=false"], [], [f"train.shuffle={feature}"]
+        show(f"{signal}, `mmks`, recall@20", *(recall("mmks", 20, *way) for way in ways))
     # These two each point at one item, which a longer list would hold either way.
     folder = _shop(work, 20_000, order=3, action=9)
     ways = [], ["model.actions=true"], ["model.actions=true", "train.shuffle=actions"]
     without, given, shuffled = (recall("gru4rec", 1, *way) for way in ways)
     show("action, `gru4rec`, recall@1", without, given, shuffled)
+    ways = ["model.actions=false"], [], ["train.shuffle=actions"]
+    show("action, `mmks`, recall@1", *(recall("mmks", 1, *way) for way in ways))
     row("order, `gru4rec`, recall@1", "", f"{without:.1f}", f"{recall('gru4rec', 1, 'train.shuffle=order'):.1f}")
 
 

@@ -43,6 +43,13 @@ def compare_with_rectools(path: Path, work: Path) -> None:
         _ratio(f"`sasrec` {name}, {result['cases']:,} cases", result["seconds"], theirs["seconds"])
 
 
+def among_ours(path: Path, format_name: str, models: list[str], work: Path) -> None:
+    ours("prepare", path.absolute(), format_name, work)
+    header(f"On {path.name}", "An epoch")
+    for model in models:
+        row(f"`{model}`", f"{ours('epoch', work, model, '{}', '{}').result['seconds']:.1f} s")
+
+
 def _ratio(name: str, our_seconds: float, their_seconds: float) -> None:
     row(name, f"{our_seconds:.1f} s", f"{their_seconds:.0f} s", f"{their_seconds / our_seconds:.1f}")
 

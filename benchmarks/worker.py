@@ -39,18 +39,45 @@ def epoch(folder: str, model: str, model_values: str, train_values: str) -> dict
     from nextitem.core.split import Split
     from nextitem.models import model_class
     from nextitem.models.parts.base import Profile
-    from nextitem.models.parts.inputs import Inputs
+    from nextitem.training.features import RunFeatures
     from nextitem.training.loop import Trainer
     from nextitem.training.settings import Run
 
-    view = Split.load(Path(folder, "split")).view("refit")
-    config, settings = Run(model, json.loads(model_values), json.loads(train_values)).resolve(Profile.of(view))
-    trainer = Trainer(model_class(model), config, Inputs(view), settings)
+    split, run = Split.load(Path(folder, "split")), Run(model, json.loads(model_values), json.loads(train_values))
+    view = split.view("refit")
+    config, settings = run.resolve(Profile.of(view))
+    inputs = RunFeatures(model, split, _features(run, Path(folder)), settings).inputs("refit")
+    trainer = Trainer(model_class(model), config, inputs, settings)
     started = perf_counter()
     list(trainer.epochs(1))
     return {"seconds": perf_counter() - started, "cases": len(view.cases)}
 
 
+def top_n(folder: str, model: str) -> dict[str, float]:
+    import nextitem.training.loop  # noqa: F401 (imports are timed on neither side)
+    from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
+    from nextitem.training.settings import Run
+    from nextitem.training.train import train
+
+    work, run = Path(folder), Run(model, {}, {"refit": False})
+    features = _features(run, work)
+    started = perf_counter()
+    train(run, work / "split", features, work / model, work)
+    seconds = perf_counter() - started
+    return evaluate(work / "split", work / model, EvaluateSettings(), work / "metrics", work / "ranks") | {
+        "seconds": seconds
+    }
+
+
+def _features(run, work: Path) -> list[Path]:
+    """Those that `fit` would build."""
+    from nextitem.project.fit import BLOCKS
+    from nextitem.project.plan import FeaturePlan
+
+    plan = FeaturePlan(run, None, {block: {} for block in BLOCKS})
+    return plan.build([run.model], work, work / "tables", work / "split", work / "features")[run.model]
+
+
 if __name__ == "__main__":
-    task = {"generate": generate, "prepare": prepare, "epoch": epoch}[sys.argv[1]]
+    task = {"generate": generate, "prepare": prepare, "epoch": epoch, "top_n": top_n}[sys.argv[1]]
     print(json.dumps(task(*sys.argv[2:])))

@@ -7,11 +7,13 @@ from itertools import combinations, pairwise
 import numpy as np
 import pytest
 import torch
-from helpers import histories_of, queries_of, scores_of
+from helpers import histories_of, prepare, queries_of, scores_of
 from torch.nn.functional import leaky_relu, logsigmoid, normalize
 
 from nextitem.core.graph import Graph
-from nextitem.core.split import Split
+from nextitem.datasets.synthetic.shop import ShopSettings
+from nextitem.datasets.synthetic.write import write_shop
+from nextitem.knowledge.build import GraphSettings, build_graph
 from nextitem.models import model_class
 from nextitem.models.parts.batch import Batch
 from nextitem.models.parts.gate import SimilarityGate
@@ -148,11 +150,13 @@ def test_walks_give_the_most_visited_entities_last():
 
 
 @pytest.fixture(scope="module")
-def inputs(shop):
-    """Forty sessions of the shop, with one modality that a third of the items lack."""
-    split = Split.load(shop / "split")
-    split = replace(split, in_train=split.in_train & (split.log.sequences < 40))
-    given = RunFeatures("cke", split, [shop / "graph"], TrainSettings()).inputs("train")
+def inputs(tmp_path_factory):
+    """A tiny shop, with one modality that a third of the items lack."""
+    work = tmp_path_factory.mktemp("tiny")
+    write_shop(work / "raw", "table", ShopSettings(sessions=50, items=40, pictures=False))
+    split, _ = prepare(work / "raw", work)
+    build_graph(work / "tables", work / "split", GraphSettings(), work / "graph")
+    given = RunFeatures("cke", split, [work / "graph"], TrainSettings()).inputs("train")
     vectors = (
         np.random.default_rng(0).normal(size=(given.view.items, 64)) * (np.arange(given.view.items) % 3 > 0)[:, None]
     )

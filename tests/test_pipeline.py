@@ -29,7 +29,8 @@ vilbert:
   pairs: {dataset: a, uses: features/boxes, epochs: 1}
 embed:
   i2v: {dataset: a, dim: 8, method: kg-item2vec, uses: features/kg}
-models: {pop: {}, vmkgat: {train: {epochs: 1}}, cascade: {min_cases: 50}, sr-i2v: {alpha: 2.1}, glance: {dim: 8, train: {epochs: 2}}}
+models: {pop: {}, vmkgat: {train: {epochs: 1}}, cascade: {min_cases: 50},
+         sr-i2v: {alpha: 2.1}, glance: {dim: 8, train: {epochs: 2}}}
 train: {seed: 0}
 evaluate: {k: [10, 20]}
 runs:

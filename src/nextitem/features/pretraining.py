@@ -9,7 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 
 from nextitem.core.console import notes
 from nextitem.features.bert import Bert
-from nextitem.features.two_streams import Shape, States, stack, through
+from nextitem.features.two_streams import SelfAttention, Shape, States, stack, through
 
 _MASKED = 0.15
 _FEATURE_DROPOUT = 0.4
@@ -43,7 +43,7 @@ class ViLBERT(nn.Module):
         )
         nn.init.normal_(self.from_features.weight, std=0.3)
         self.layers: Any = stack(shape, 2 * blocks)
-        bert.copy_upper([layer.text for layer in self.layers[1::2]])
+        bert.copy_upper([layer.text for layer in self.layers if isinstance(layer, SelfAttention)])
         self.picture, self.text = nn.Linear(shape.visual_dim, _MATCH_DIM), nn.Linear(shape.text_dim, _MATCH_DIM)
         self.match = nn.Linear(_MATCH_DIM, 1)
         nn.init.constant_(self.match.weight, _MATCH_SCALE)

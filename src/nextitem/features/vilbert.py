@@ -111,7 +111,7 @@ def _encode(model: ViLBERT, items: Items, paired: np.ndarray) -> tuple[Arrays, l
         states = model.embed(items.take(rows, rows, device), torch.from_numpy(paired[rows]).to(device))
         states = through(model.layers[:-TUNED_LAYERS], states)
         last = through(model.layers[-TUNED_LAYERS:], states, only_first=True)
-        words = torch.nn.functional.pad(states.words, (0, 0, 0, width - states.words.shape[1]))
-        parts.append([part.cpu().numpy() for part in (words.half(), states.regions.half(), last.words, last.regions)])
+        padded = torch.nn.functional.pad(states.words, (0, 0, 0, width - states.words.shape[1]))
+        parts.append([part.cpu().numpy() for part in (padded.half(), states.regions.half(), last.words, last.regions)])
     words, regions, texts, pictures = map(np.concatenate, zip(*parts, strict=True))
     return {"words": words, "regions": regions, "is_word": items.is_word.numpy()}, [texts[:, 0], pictures[:, 0]]

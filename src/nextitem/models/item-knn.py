@@ -22,7 +22,7 @@ class ItemKNN(ItemNeighbours):
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
-        return {"max_length": 1000, "reach": 1000, "neighbours": 30} if profile.top_n else super().defaults(profile)
+        return {"max_length": 1000, "reach": 1000, "neighbours": 15} if profile.top_n else super().defaults(profile)
 
     def weigh(self, queries: Queries) -> tuple[Ragged, np.ndarray]:
         history = queries.recent(self.config.max_length)[0]

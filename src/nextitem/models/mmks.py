@@ -137,7 +137,7 @@ class MMKS(NeuralModel):
         """The parts of m_t, each as distinct vectors and every pair's row among them."""
         actions = None if self.actions is None else self.actions(batch.actions)
         whole = self.config.encoder != "both" and actions is not None
-        parts, x = [], x + actions if whole else x
+        parts, x = [], x + actions if actions is not None and whole else x
         if self.step:
             graphs = SessionGraphs(batch, pairs, by_action=whole)
             parts.append((self.step(x, graphs), graphs.of_pairs))
@@ -161,7 +161,7 @@ class MMKS(NeuralModel):
         local = self.local(last) if self.residual is None else self.local(last) + self.residual(last)
         return torch.cat([self._scaled(local), self._scaled(self.overall(overall))], 1)
 
-    def match(self, queries: Tensor, items: Tensor) -> Tensor:  # type: ignore[override]
+    def match(self, queries: Tensor, items: Tensor) -> Tensor:
         return self.gate(queries, items, self.config.scale or 1)
 
     def score(self, queries: Queries, out: np.ndarray) -> None:

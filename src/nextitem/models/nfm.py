@@ -37,8 +37,8 @@ class Features(Factors):
         items, places = items.unique(return_inverse=True)
         users, own = super().forward(people, items)
         members = self._members.take(items.cpu().numpy())
-        used, rows = np.unique(members.values, return_inverse=True)
-        used, rows, offsets = (torch.from_numpy(each).to(items) for each in (used, rows, members.offsets))
+        distinct = np.unique(members.values, return_inverse=True)
+        used, rows, offsets = (torch.from_numpy(each).to(items) for each in (*distinct, members.offsets))
         vectors, counts = self.entities(used), offsets.diff().clamp_min(1)[:, None]
         means, squares = (embedding_bag(rows, each, offsets[:-1], mode="mean") for each in (vectors, vectors.square()))
         total = own + means[:, :-1]
@@ -70,7 +70,7 @@ class NFM(Personal):
     def network(self, inputs: Inputs, people: int) -> Network:
         return Features(people, inputs, self.config.dim)
 
-    def match(self, users: Tensor, items: Tensor) -> Tensor:  # type: ignore[override]
+    def match(self, users: Tensor, items: Tensor) -> Tensor:
         totals, products, biases = items.split(self.config.dim, -1)
         pooled = torch.addcmul(
             products[..., None, :, :], users[..., None, :], totals[..., None, :, :]

@@ -36,7 +36,8 @@ class Trainer:
         self._dtype = choose_dtype(settings, device)
         self._random = np.random.default_rng(settings.seed)
         recency = settings.recency if view.rules.chronological else 0
-        self._batches = Batches(*self.model.lessons(view), settings.batch_size, recency, device)
+        cases, width = self.model.lessons(view)
+        self._batches = Batches(cases, width, settings.batch_size, recency, device)
         self._negatives = Negatives(view.popularity, settings)
         self._log_chances = torch.tensor(np.log(self._negatives.chances), dtype=torch.float32, device=device)
         self._optimizer = Optimizer(self.model, settings, settings.epochs * len(self._batches))

@@ -25,7 +25,7 @@ class Optimizer:
             for weight in model.parameters()
             if weight not in self._tables and weight.requires_grad
         }
-        paces = {
+        paces: dict[Tensor, Any] = {
             weight: layer.pace for layer in model.modules() if hasattr(layer, "pace") for weight in layer.parameters()
         }
         self._paces: dict[Any, list[Tensor]] = {}

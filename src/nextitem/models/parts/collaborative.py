@@ -22,8 +22,8 @@ from nextitem.models.parts.personal import Network, Personal, PersonalConfig
 
 
 class CollaborativeConfig(PersonalConfig, GraphConfig, PaperConfig):
-    depth: int = Field(2, ge=1, le=4)
-    dropout: Rate = 0.1
+    depth: int = Field(1, ge=1, le=4)
+    dropout: Rate = 0.3
     scale: PositiveFloat | None = 6  # the logit is the layers' mean cosine times this; null gives the inner product
 
 
@@ -35,11 +35,11 @@ class Collaborative(Personal):
     requires = frozenset({"graph"})
     graph_defaults = {"min_triples": 3}
     search_space = {"dim": [32, 64], "depth": [1, 2, 3], "dropout": Range(0, 0.5), "scale": Range(3, 12)}
-    paper = {"scale": None, "train": {"loss": "bpr", "negatives": 4, "shared_negatives": False, "sampling_power": 0}}
+    paper = {"depth": 2, "dropout": 0.1, "scale": None, "train": {"loss": "bpr", "negatives": 4, "shared_negatives": False, "sampling_power": 0}}
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
-        train = {"negatives": 256, "learning_rate": 0.005, "item_learning_rate": 0.05, "patience": 10}
+        train = {"negatives": 256, "learning_rate": 0.005, "item_learning_rate": 0.03, "patience": 10}
         return {"train": train | {"epochs": 12, "batch_size": max(256, profile.cases // 24)}}
 
 
@@ -75,7 +75,7 @@ class Propagation(Network):
         if self.config.scale:
             final = unit(final) * (self.config.scale / len(levels)) ** 0.5
         both = final.flatten(1).index_select(0, torch.cat([people + self._items, items]))
-        return both.split([len(people), len(items)])  # type: ignore[return-value]
+        return both.split([len(people), len(items)])
 
 
 class MultimodalPropagation(Propagation):

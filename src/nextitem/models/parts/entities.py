@@ -1,6 +1,7 @@
 """The entity encoder: a table for ids, and a dense layer for each modality."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,7 +29,7 @@ class Modalities(nn.Module):
 
     def __init__(self, features: Sequence[np.ndarray]) -> None:
         super().__init__()
-        self.present = [vectors.any(1) for vectors in features]
+        self.present: list[Any] = [vectors.any(1) for vectors in features]
         self.widths = [vectors.shape[1] for vectors in features]
         for number, vectors in enumerate(features):
             self.register_buffer(f"features{number}", torch.from_numpy(vectors), persistent=False)
@@ -62,5 +63,5 @@ class Entities(nn.Module):
         for dense, features, own, first in zip(
             self.dense, self.modalities(tune), by_modality, self._firsts, strict=True
         ):
-            parts.append(dense(features.index_select(0, own - first)) * VECTOR_WEIGHT)
+            parts.append(dense(features.index_select(0, own - int(first))) * VECTOR_WEIGHT)
         return torch.cat(parts)
