@@ -35,7 +35,12 @@ class Collaborative(Personal):
     requires = frozenset({"graph"})
     graph_defaults = {"min_triples": 3}
     search_space = {"dim": [32, 64], "depth": [1, 2, 3], "dropout": Range(0, 0.5), "scale": Range(3, 12)}
-    paper = {"depth": 2, "dropout": 0.1, "scale": None, "train": {"loss": "bpr", "negatives": 4, "shared_negatives": False, "sampling_power": 0}}
+    paper = {
+        "depth": 2,
+        "dropout": 0.1,
+        "scale": None,
+        "train": {"loss": "bpr", "negatives": 4, "shared_negatives": False, "sampling_power": 0},
+    }
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
