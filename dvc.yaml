@@ -1,11 +1,18 @@
 # The graph. Users edit params.yaml, not this file.
 stages:
+  # All other stages wait for this one, whose output never changes.
+  check:
+    cmd: python -m stages.check
+    params: [params.yaml: ]
+    deps: [stages/check.py, src/nextitem]
+    outs: [data/checked.txt]
+
   download:
     foreach: ${datasets}
     do:
       cmd: python -m stages.download "${key}"
       params: ["datasets.${key}.download", "datasets.${key}.format", "datasets.${key}.path"]
-      deps: [stages/download.py, src/nextitem/datasets, src/nextitem/core, src/nextitem/project/params.py]
+      deps: [data/checked.txt, stages/download.py, src/nextitem/datasets, src/nextitem/core, src/nextitem/project/params.py]
       outs: ["data/${key}/download"]
 
   ingest:
@@ -65,6 +72,7 @@ stages:
         - data/${item.dataset}/tables/triples.parquet
         - data/${item.dataset}/tables/items.parquet
         - data/${item.dataset}/split
+        - data/checked.txt
         - stages/graph.py
         - src/nextitem/knowledge
         - src/nextitem/datasets/tables.py
@@ -75,10 +83,11 @@ stages:
   text:
     foreach: ${text}
     do:
-      cmd: python -m stages.text "${key}"
+      cmd: ${launch} -m stages.text "${key}"
       params: ["text.${key}"]
       deps:
         - data/${item.dataset}/tables/items.parquet
+        - data/checked.txt
         - stages/text.py
         - src/nextitem/features
         - src/nextitem/core
@@ -88,11 +97,12 @@ stages:
   image:
     foreach: ${image}
     do:
-      cmd: python -m stages.image "${key}"
+      cmd: ${launch} -m stages.image "${key}"
       params: ["image.${key}"]
       deps:
         - data/${item.dataset}/tables/items.parquet
         - ${item.path}
+        - data/checked.txt
         - stages/image.py
         - src/nextitem/features
         - src/nextitem/core
@@ -102,11 +112,12 @@ stages:
   regions:
     foreach: ${regions}
     do:
-      cmd: python -m stages.regions "${key}"
+      cmd: ${launch} -m stages.regions "${key}"
       params: ["regions.${key}"]
       deps:
         - data/${item.dataset}/tables/items.parquet
         - ${item.path}
+        - data/checked.txt
         - stages/regions.py
         - src/nextitem/features
         - src/nextitem/core
@@ -121,6 +132,7 @@ stages:
       deps:
         - data/${item.dataset}/tables/items.parquet
         - data/${item.dataset}/${item.uses}
+        - data/checked.txt
         - stages/vilbert.py
         - src/nextitem/features
         - src/nextitem/core
@@ -139,6 +151,7 @@ stages:
         - data/${item.dataset}/split/users.json
         - data/${item.dataset}/split/rules.json
         - data/${item.dataset}/${item.uses}
+        - data/checked.txt
         - stages/embed.py
         - src/nextitem/embeddings
         - src/nextitem/knowledge
@@ -149,15 +162,18 @@ stages:
   train:
     foreach: ${runs}
     do:
-      cmd: python -m stages.train "${key}"
+      cmd: ${launch} -m stages.train "${key}"
       params: ["runs.${key}", "models.${item.model}", train]
       deps:
         - data/${item.dataset}/split/events.safetensors
         - data/${item.dataset}/split/items.json
         - data/${item.dataset}/split/users.json
+        - data/${item.dataset}/split/titles.json
         - data/${item.dataset}/split/rules.json
         - data/${item.dataset}/${item.uses}
+        - data/checked.txt
         - stages/train.py
+        - src/nextitem/project/jobs.py
         - src/nextitem/models/${item.model}.py
         - src/nextitem/models/__init__.py
         - src/nextitem/models/parts
@@ -175,7 +191,7 @@ stages:
   evaluate:
     foreach: ${runs}
     do:
-      cmd: python -m stages.evaluate "${key}"
+      cmd: ${launch} -m stages.evaluate "${key}"
       params: [evaluate]
       deps:
         - data/${item.dataset}/split
@@ -189,26 +205,29 @@ stages:
         - src/nextitem/evaluation
         - src/nextitem/core
         - src/nextitem/project/params.py
-      outs: ["data/${item.dataset}/ranks/${key}.safetensors"]
+      outs: ["ranks/${key}.safetensors"]
       metrics:
         - metrics/runs/${key}.json: {cache: false}
 
   cascade:
     foreach: ${cascades}
     do:
-      cmd: python -m stages.cascade "${key}"
+      cmd: ${launch} -m stages.train "${key}"
       params: ["cascades.${key}", models.cascade, train]
       deps:
         - data/${item.dataset}/split/events.safetensors
         - data/${item.dataset}/split/items.json
         - data/${item.dataset}/split/users.json
+        - data/${item.dataset}/split/titles.json
         - data/${item.dataset}/split/rules.json
         - data/${item.dataset}/${item.uses}
         # The manifest has the checksums of a model. With one source, these name the same run without repeating a path.
         - models/${item.sources[0]}
         - models/${item.sources[-1]}/model.json
         - models/${item.sources[-1]}/validation.safetensors
-        - stages/cascade.py
+        - data/checked.txt
+        - stages/train.py
+        - src/nextitem/project/jobs.py
         - src/nextitem/models
         - src/nextitem/training
         - src/nextitem/features/two_streams.py
@@ -223,7 +242,7 @@ stages:
   evaluate-cascade:
     foreach: ${cascades}
     do:
-      cmd: python -m stages.evaluate "${key}"
+      cmd: ${launch} -m stages.evaluate "${key}"
       params: [evaluate]
       deps:
         - data/${item.dataset}/split
@@ -235,19 +254,55 @@ stages:
         - src/nextitem/evaluation
         - src/nextitem/core
         - src/nextitem/project/params.py
-      outs: ["data/${item.dataset}/ranks/${key}.safetensors"]
+      outs: ["ranks/${key}.safetensors"]
       metrics:
         - metrics/runs/${key}.json: {cache: false}
 
   report:
     cmd: python -m stages.report
-    params: [runs, cascades]
+    params: [runs, cascades, studies, report]
     deps:
       - metrics/runs
+      - metrics/curves
       - metrics/datasets
+      - ranks
       - stages/report.py
       - src/nextitem/report
+      - src/nextitem/evaluation
       - src/nextitem/core
       - src/nextitem/project/params.py
     outs:
+      - report/index.html
       - metrics/leaderboard.md: {cache: false}
+      - metrics/leaderboard.csv: {cache: false}
+      - metrics/leaderboard.tex: {cache: false}
+
+  choose:
+    foreach: ${exports}
+    do:
+      cmd: python -m stages.choose "${key}"
+      params: ["exports.${key}", runs, cascades, graph, embed]
+      deps: [models, "data/${item.dataset}/split", data/checked.txt, stages/choose.py, src/nextitem]
+      outs: ["exports/${key}/choice.json", "exports/${key}/recipe.json"]
+
+  refit:
+    foreach: ${exports}
+    do:
+      cmd: ${launch} -m stages.refit "${key}"
+      params: ["datasets.${item.dataset}.split"]
+      deps:
+        - exports/${key}/recipe.json  # it has the checksums of the winner and its sources
+        - data/${item.dataset}/tables
+        - data/${item.dataset}/sessions
+        - data/${item.dataset}/split
+        - stages/refit.py
+        - src/nextitem
+      outs: ["exports/${key}/model"]
+
+  export:
+    foreach: ${exports}
+    do:
+      cmd: python -m stages.export "${key}"
+      params: ["exports.${key}"]
+      deps: ["exports/${key}/model", "data/${item.dataset}/sessions", stages/export.py, src/nextitem]
+      outs: ["exports/${key}/lists"]

@@ -1,4 +1,4 @@
-# The one file to edit. `dvc repro` then reruns just what the edit touches.
+# The one file to edit, by hand or with `nextitem add`. `dvc repro` then reruns just what the edit touches.
 # Every setting and its default is listed in docs/params.md of the nextitem repository.
 
 # An entry needs all six keys. {} takes the defaults, which for a public dataset are its paper's protocol.
@@ -34,6 +34,7 @@ datasets:
   # jdata: {path: raw/jdata, format: jdata, download: {}, columns: {}, sessionize: {}, split: {}}
   # mind: {path: raw/mind, format: mind, download: {}, columns: {}, sessionize: {}, split: {}}
   # mind-impressions: {path: raw/mind, format: mind, download: {}, columns: {}, sessionize: {}, split: {protocol: impressions}}
+  # beauty: {path: raw/beauty, format: table, download: {}, columns: {}, sessionize: {}, split: {protocol: leave-one-out}}
   # movielens: {path: data/movielens/download/files, format: movielens, download: {source: movielens, release: ml-10m}, columns: {}, sessionize: {}, split: {}}
 
 # Features, each built once for all the runs that use it. Their names must differ from each other.
@@ -102,6 +103,12 @@ train:
 evaluate:
   k: [5, 10, 20]
 
+# {metric: ndcg@20} orders the leaderboard by that, and {against: [a-run]} tests the other runs against this one.
+report: {}
+
+# What starts the heavy stages. `torchrun --standalone --nproc-per-node 2` shares their work between two processes.
+launch: python
+
 # A run is a model on a dataset. `uses` is what it reads: the split alone, one feature as well,
 # or all of the dataset's features, of which `features` may name some.
 # Further keys override the model's block, as in {..., dim: 64, train: {epochs: 10, loss: bpr-max}}.
@@ -125,3 +132,9 @@ runs:
 cascades:
   ml-100k-cascade: {dataset: ml-100k, sources: [ml-100k-glance, ml-100k-vstan], uses: features/ml-100k-graph}
   demo-synthetic-cascade: {dataset: demo, sources: [demo-synthetic-glance-content, demo-synthetic-vstan], uses: features/demo-graph}
+
+# Tables and sweeps for the report, as `nextitem add study` writes them.
+studies: {}
+
+# The weekly job, as in `shop: {dataset: shop, k: 20}`: the best run, trained on all events, and its lists in exports/.
+exports: {}

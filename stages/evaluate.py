@@ -1,11 +1,12 @@
 import sys
 
 from nextitem.core.console import command
+from nextitem.core.world import together
 from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
-from nextitem.project.params import DATA, METRICS, MODELS, Params
+from nextitem.project.params import DATA, METRICS, MODELS, RANKS, Params
 
-with command():
+with command(), together() as own:
     name, params = sys.argv[1], Params()
-    data, settings = DATA / params.runs[name]["dataset"], EvaluateSettings.parse("evaluate", params.blocks["evaluate"])
-    outputs = METRICS / "runs" / f"{name}.json", data / "ranks" / f"{name}.safetensors"
+    data, settings = DATA / params.runs[name]["dataset"], EvaluateSettings.parse("evaluate", params.block("evaluate"))
+    outputs = own(METRICS / "runs" / f"{name}.json"), own(RANKS / f"{name}.safetensors")
     evaluate(data / "split", MODELS / name, settings, *outputs)

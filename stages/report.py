@@ -1,6 +1,7 @@
-from nextitem.core.console import command
-from nextitem.project.params import METRICS, Params
-from nextitem.report.leaderboard import write_leaderboard
+from nextitem.core.console import command, notes
+from nextitem.project.params import Params
+from nextitem.report.report import PAGE, write_report
 
 with command():
-    print(write_leaderboard(Params().runs, METRICS))
+    print(write_report(Params()))
+    notes.info("The report is %s.", PAGE)

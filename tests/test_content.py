@@ -38,7 +38,7 @@ def figures(path, model, *settings):
         ("taxonomy", "sasrec", "graph", {}),
         ("attribute", "glance", "graph", {}),
         ("text", "gru4rec", "text", {}),
-        ("image", "glance", "image", {"items": 240, "sessions": 200}),
+        ("image", "glance", "image", {}),
         ("text", "cascade", "text", {"sessions": 600}),
     ],
 )
@@ -64,7 +64,7 @@ def test_a_planted_signal_raises_recall_and_its_shuffle_does_not(tmp_path, signa
     [
         ("attribute", "triples", {}, "recall@20"),
         ("text", "text", {}, "recall@20"),
-        ("image", "image", {"items": 240, "sessions": 200}, "recall@20"),
+        ("image", "image", {}, "recall@20"),
         ("action", "actions", {"order": 1, "items": 60, "sessions": 2500}, "recall@1"),
     ],
 )

@@ -10,6 +10,8 @@ import torch
 from helpers import histories_of, queries_of, read_json, scores_of
 
 import nextitem
+from nextitem.core.arrays import offsets_of, ranges
+from nextitem.core.queries import Queries
 from nextitem.core.split import TEST, VALID, Split
 from nextitem.core.storage import read_arrays
 from nextitem.embeddings.embed import embed
@@ -96,8 +98,8 @@ def test_every_parameter_is_trained_those_for_content_too(name, shop, split):
 
 
 def test_scores_ignore_later_items(subject, cases):
-    cut_off = queries_of(histories_of(cases))
-    cut_off = replace(cut_off, log=replace(cut_off.log, users=cases.users))
+    prefixes = cases.log.select(ranges(cases.starts, cases.lengths), offsets_of(cases.lengths))
+    cut_off = Queries.whole(replace(prefixes, users=cases.users))
     model = subject.trained.model
     np.testing.assert_allclose(scores_of(model, cases), scores_of(model, cut_off), rtol=1e-4, atol=1e-4)
 
@@ -141,7 +143,9 @@ def test_one_seed_gives_the_same_bytes_whatever_the_test_events(subject, shop, s
 def test_recommend_reproduces_the_metrics(subject, split, cases, tmp_path):
     shutil.copytree(subject.folder, tmp_path / "elsewhere")
     sessions = [[split.item_ids[item] for item in history] for history in histories_of(cases)]
-    lists = nextitem.load(tmp_path / "elsewhere").recommend_many(sessions, k=20)
+    names = np.array(split.rules.actions)[cases.log.actions]
+    actions = [names[start:end] for start, end in zip(cases.starts, cases.ends, strict=True)]
+    lists = nextitem.load(tmp_path / "elsewhere").recommend_many(sessions, k=20, actions=actions)
     targets = [split.item_ids[item] for item in cases.targets.values]
     found = [[entry.item for entry in entries] for entries in lists]
     reciprocal = [

@@ -122,7 +122,6 @@ NEURAL = {
     "stamp": stamp,
     "sr-gnn": sr_gnn,
     "sasrec": sasrec,
-    "bpr-mf": lambda model, history: model.items.weight @ model.items.weight[history].mean(0),
     "seq-mf": lambda model, history: (
         model.items.weight @ (model.items.weight[history].mean(0) + model.as_recent.weight[history[-2:]].mean(0))
     ),
@@ -161,6 +160,16 @@ def test_neural_scores_and_gradients(name, view):
     direction, weights = torch.randn_like(fast), list(model.parameters())
     for ours, theirs in zip(*(torch.autograd.grad(scores, weights, direction) for scores in (fast, slow)), strict=True):
         torch.testing.assert_close(ours.to_dense(), theirs.to_dense())
+
+
+def test_bpr_mf_takes_a_session_as_the_mean_of_its_items(view):
+    model = build("bpr-mf", view, max_length=LENGTH)
+    model.learn(Inputs(view))
+    cases, table = view.cases.take(np.arange(80)), model.scaffold.items.weight.detach()
+    slow = torch.stack([table[history[-LENGTH:]].mean(0) for history in histories_of(cases)])
+    batch = Batch.latest(cases, LENGTH, torch.device("cpu"))
+    torch.testing.assert_close(model.vectors(batch, np.arange(3))[0], slow)
+    torch.testing.assert_close(model.eval().encode(batch), slow)
 
 
 def test_pdnns_long_term_reads_liked_events_alone(view):

@@ -6,11 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, read_json, run
+from helpers import ROOT, commit, edit, read_json, repro, run
 from ruamel.yaml import YAML
 
 from nextitem.datasets.formats import find_format
 from nextitem.project.params import Dataset
+from nextitem.project.template import presets as known_presets
 
 SMALL = """
 datasets:
@@ -33,6 +34,10 @@ models: {pop: {}, vmkgat: {train: {epochs: 1}}, cascade: {min_cases: 50},
          sr-i2v: {alpha: 2.1}, glance: {dim: 8, train: {epochs: 2}}}
 train: {seed: 0}
 evaluate: {k: [10, 20]}
+report: {}
+launch: python
+studies: {}
+exports: {}
 runs:
   a-pop: {dataset: a, model: pop, uses: split}
   a-sr-i2v: {dataset: a, model: sr-i2v, uses: features/i2v}
@@ -44,20 +49,6 @@ cascades:
 """
 GLANCE = {"train@a-glance", "evaluate@a-glance", "train@a-vmkgat", "report"}
 CASCADE = {"cascade@b-cascade", "evaluate-cascade@b-cascade", "report"}
-
-
-def repro(project):
-    return set(re.findall(r"Running stage '(.*)'", run("dvc", "repro", cwd=project).stdout))
-
-
-def edit(path, old, new):
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new, 1))
-
-
-def commit(project):
-    run("git", "add", "--all", cwd=project)
-    run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "Run", cwd=project)
 
 
 @pytest.fixture(scope="module")
@@ -111,8 +102,7 @@ def test_an_embedding_reruns_only_the_runs_that_use_it(project):
 
 def test_a_new_split_encodes_neither_text_nor_pictures_again(project):
     edit(project / "params.yaml", "items: 24}, split: {test: 0.1}", "items: 24}, split: {test: 0.2}")
-    stages = set(re.findall(r"Running stage '(.*)'", run("dvc", "repro", "train@a-glance", cwd=project).stdout))
-    assert stages == {"split@a", "graph@kg", "embed@i2v", "train@a-glance"}
+    assert repro(project, "train@a-glance") == {"split@a", "graph@kg", "embed@i2v", "train@a-glance"}
 
 
 def test_plots_show_loss_and_validation(project):
@@ -153,7 +143,9 @@ print("\\nIMPORTED", *(m.__file__ for name, m in sys.modules.items() if name.sta
 )
 def test_declared_deps_cover_what_a_stage_imports(project, stage):
     deps = [project / dep["path"] for dep in YAML().load(project / "dvc.lock")["stages"][stage]["deps"]]
-    output = run(sys.executable, "-c", TRACE, *f"stages.{stage}".split("@"), cwd=project).stdout
+    output = run(
+        sys.executable, "-c", TRACE, *f"stages.{stage}".replace("cascade@", "train@").split("@"), cwd=project
+    ).stdout
     imported = [Path(line) for line in output.partition("IMPORTED\n")[2].splitlines()]
     assert imported
     assert all(path.is_relative_to(project) for path in imported)
@@ -185,6 +177,8 @@ def test_every_preset_is_a_whole_entry():
     presets = YAML(typ="safe").load("\n".join(re.findall(r"# (\S+: \{path.*)", (ROOT / "params.yaml").read_text())))
     formats = {Dataset.parse(name, entry).format for name, entry in presets.items()}
     assert formats == {"table", "yoochoose", "diginetica", "kkbox", "jdata", "movielens", "mind"}
+    empty = {"download": {}, "columns": {}, "sessionize": {}, "split": {}}
+    assert all(empty | known_presets()[name] == entry for name, entry in presets.items() if name != "my-log")
 
 
 def test_init_refuses_a_folder_in_use(tmp_path):

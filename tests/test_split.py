@@ -23,7 +23,7 @@ PROTOCOLS = ["time", "leave-one-out", "standard", "held-out-users", "random-per-
 def cut(events, sessionize=None, **values):
     sessions = make_sessions(events.lazy(), SessionizeSettings.parse("sessionize", sessionize))
     facts = Facts(len(events), {}, {}, [], True, {}, {}, {})
-    return make_split(sessions, pl.Series(dtype=pl.String), facts, values)
+    return make_split(sessions, pl.Series(dtype=pl.String), facts, values, pl.LazyFrame())
 
 
 def shop_events(**settings):

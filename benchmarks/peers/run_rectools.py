@@ -17,7 +17,7 @@ class Stopwatch(Callback):
         self.started = perf_counter()
 
     def on_train_epoch_end(self, *_: object) -> None:
-        self.seconds = perf_counter() - self.started
+        Stopwatch.seconds = perf_counter() - self.started
 
 
 def epoch(path: str, dim: str, blocks: str, heads: str, length: str) -> dict[str, float]:
@@ -35,7 +35,7 @@ def epoch(path: str, dim: str, blocks: str, heads: str, length: str) -> dict[str
     )
     model.fit(Dataset.construct(events))
     return {
-        "seconds": watch.seconds,
+        "seconds": Stopwatch.seconds,  # RecTools trains with a copy of the instance
         "cases": int((events["user_id"].value_counts() - 1).clip(upper=int(length)).sum()),
     }
 

@@ -68,10 +68,13 @@ class Log:
         return replace(taken, users=None if self.users is None else np.append(self.users, -1)[sequences])
 
     def followed_by(self, other: Log) -> Log:
-        """Each sequence, and then the items of the same one of `other`, with unknown actions and ratings."""
+        """Each sequence, and then the same one of `other`."""
         places = np.repeat(self.offsets[1:], other.lengths)
-        columns = (self.actions, -1), (self.ratings, np.nan)
-        actions, ratings = (None if column is None else np.insert(column, places, blank) for column, blank in columns)
+        columns = (self.actions, other.actions, -1), (self.ratings, other.ratings, np.nan)
+        actions, ratings = (
+            None if own is None else np.insert(own, places, blank if more is None else more)
+            for own, more, blank in columns
+        )
         items = np.insert(self.items, places, other.items)
         return Log(self.offsets + other.offsets, items, actions, ratings, None, self.users)
 

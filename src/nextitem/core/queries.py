@@ -24,6 +24,7 @@ class Queries:
     targets: Ragged | None = None
     candidates: Ragged | None = None  # where given, only these are ranked
     excluded: Ragged | None = None
+    barred: np.ndarray | None = None  # items excluded from every query
 
     @classmethod
     def whole(cls, log: Log) -> Queries:
@@ -46,8 +47,10 @@ class Queries:
         return None if self.log.users is None else self.log.users[self.sequences]
 
     def take(self, rows: np.ndarray) -> Queries:
-        lists = (None if part is None else part.take(rows) for part in (self.targets, self.candidates, self.excluded))
-        return Queries(self.log, self.sequences[rows], self.ends[rows], *lists)
+        targets, candidates, excluded = (
+            None if part is None else part.take(rows) for part in (self.targets, self.candidates, self.excluded)
+        )
+        return Queries(self.log, self.sequences[rows], self.ends[rows], targets, candidates, excluded, self.barred)
 
     def sample(self, most: int) -> Queries:
         """At most this many queries; always the same ones."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from hashlib import sha256
@@ -47,6 +48,7 @@ class Split:
     user_ids: list[str]
     rules: Rules
     impressions: Impressions | None = None  # where given, they are the held-out cases
+    titles: Sequence[str | None] = ()  # one for each item, or none at all
 
     @cached_property
     def fingerprint(self) -> str:
@@ -88,15 +90,16 @@ class Split:
         )
         write_json(folder / "items.json", self.item_ids)
         write_json(folder / "users.json", self.user_ids)
+        write_json(folder / "titles.json", self.titles)
         write_manifest(folder / "rules.json", asdict(self.rules))
 
     @classmethod
     def load(cls, folder: Path) -> Split:
         rules = Rules(**read_manifest(folder / "rules.json"))
         arrays = read_arrays(folder / "events.safetensors")
-        item_ids, user_ids = read_json(folder / "items.json"), read_json(folder / "users.json")
+        items, users, titles = (read_json(folder / f"{name}.json") for name in ("items", "users", "titles"))
         log, impressions = Log.pop_from(arrays), Impressions.pop_from(arrays)
-        return cls(log, **arrays, item_ids=item_ids, user_ids=user_ids, rules=rules, impressions=impressions)
+        return cls(log, **arrays, item_ids=items, user_ids=users, rules=rules, impressions=impressions, titles=titles)
 
 
 class View:

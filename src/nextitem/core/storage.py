@@ -1,11 +1,13 @@
 """Versioned JSON and arrays on disk, and outputs that appear whole or not at all."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from hashlib import file_digest, sha256
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 import numpy as np
@@ -19,23 +21,62 @@ FORMAT_VERSION = 1
 Arrays = dict[str, np.ndarray]
 
 
+def _draft_prefix(path: Path) -> str:
+    return f".nextitem-draft-{sha256(os.fsencode(path.name)).hexdigest()[:12]}-"
+
+
+@contextmanager
+def scratch_for(path: Path, beside: Path | None = None) -> Iterator[Path]:
+    """A temporary folder on the same disk. What a killed process left of the same work is removed first."""
+    folder = beside or path.parent
+    folder.mkdir(parents=True, exist_ok=True)
+    for stale in folder.glob(f"{_draft_prefix(path)}*"):
+        shutil.rmtree(stale, ignore_errors=True)
+    with TemporaryDirectory(dir=folder, prefix=_draft_prefix(path)) as scratch:
+        yield Path(scratch)
+
+
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """Give a path to write a file or folder to, which takes the place of `path` only if the block succeeds."""
+    """Give a path to write a file to, which takes the place of `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as scratch:
-        draft = Path(scratch, path.name)
-        yield draft
-        if draft.is_dir() and path.is_dir():
-            shutil.rmtree(path)
+    with TemporaryDirectory(dir=path.parent, prefix=_draft_prefix(path)) as scratch:
+        yield (draft := Path(scratch, path.name))
         draft.replace(path)
 
 
 @contextmanager
 def staged_folder(path: Path) -> Iterator[Path]:
-    with staged(path) as draft:
-        draft.mkdir()
+    with scratch_for(path) as scratch:
+        (draft := scratch / path.name).mkdir()
         yield draft
+        swap_in({path: draft}, scratch)
+
+
+def swap_in(drafts: Mapping[Path, Path], scratch: Path) -> None:
+    """Each path gives way to its draft, or just goes if there is none. On a failure all are put back."""
+    aside, done = Path(mkdtemp(dir=scratch)), []
+    moves = [(path, aside / path.name) for path in drafts if path.exists()]
+    moves += [(draft, path) for path, draft in drafts.items() if draft.exists()]
+    try:
+        for source, target in moves:
+            source.replace(target)
+            done.append((source, target))
+    except BaseException:
+        for source, target in reversed(done):
+            target.replace(source)
+        raise
+
+
+def digest(*paths: Path, pattern: str = "*") -> str:
+    """Of the contents of these files, and of those in these folders."""
+    whole = sha256()
+    for path in paths:
+        for name in sorted(path.rglob(pattern)) if path.is_dir() else [path]:
+            if not name.is_dir():
+                with name.open("rb") as file:
+                    file_digest(file, lambda: whole)
+    return whole.hexdigest()
 
 
 def write_text(path: Path, text: str) -> None:

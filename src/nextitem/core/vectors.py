@@ -20,3 +20,8 @@ def read_vectors(path: Path, names: Sequence[str] = ()) -> tuple[np.ndarray, np.
     keys, column = pq.ParquetFile(path).read().columns
     rows = pc.index_in(pa.array(names, pa.large_string()), value_set=keys).fill_null(-1).to_numpy()
     return column.combine_chunks().flatten().to_numpy().reshape(len(keys), -1), rows
+
+
+def read_names(path: Path) -> list[str]:
+    file = pq.ParquetFile(path)
+    return file.read(file.schema_arrow.names[:1]).column(0).to_pylist()

@@ -1,18 +1,17 @@
 """The download stage: fetch or generate a dataset's files, or check that the user has supplied them."""
 
-import hashlib
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from nextitem.core.console import notes, progress
 from nextitem.core.errors import InputError
 from nextitem.core.settings import Settings, Values, merge
-from nextitem.core.storage import staged_folder, write_json
+from nextitem.core.storage import digest, staged_folder, write_json
 from nextitem.datasets.formats import find_format
 
 _MOVIELENS = "https://files.grouplens.org/datasets/movielens"
@@ -27,11 +26,19 @@ class DownloadSettings(Settings):
     sha256: str | None = Field(None, pattern=r"^[0-9a-f]{64}$")
 
 
+def parse_download(values: Values | None) -> tuple[DownloadSettings, Any]:
+    """Also the settings of the shop, where it is generated."""
+    values = merge("download", values)
+    if values.get("source") != "generated":
+        return DownloadSettings.parse("download", values), None
+    from nextitem.datasets.synthetic.shop import ShopSettings
+
+    return DownloadSettings.parse("download", {"source": values.pop("source")}), ShopSettings.parse("download", values)
+
+
 def download(values: Values | None, format_name: str, path: Path, out: Path) -> None:
     """Fetched files go to `out/files`. The note beside them gives the stage an output where nothing is fetched."""
-    layout, values = find_format(format_name), merge("download", values)
-    generated = values.get("source") == "generated"
-    settings = DownloadSettings.parse("download", {"source": "generated"} if generated else values)
+    layout, (settings, shop) = find_format(format_name), parse_download(values)
     if settings.source == "local":
         if not path.exists():
             raise layout.missing(path)
@@ -39,12 +46,10 @@ def download(values: Values | None, format_name: str, path: Path, out: Path) -> 
         raise InputError(f"This dataset is downloaded to {out / 'files'}, so that must be its path, not {path}.")
     with staged_folder(out) as draft:
         write_json(draft / "source.json", {"source": settings.source})
-        if generated:
-            from nextitem.datasets.synthetic.shop import ShopSettings
+        if shop:
             from nextitem.datasets.synthetic.write import write_shop
 
-            del values["source"]
-            write_shop(draft / "files", format_name, ShopSettings.parse("download", values))
+            write_shop(draft / "files", format_name, shop)
         elif settings.source == "movielens":
             name = f"{settings.release}.zip"
             fetch_zip(f"{settings.mirror.rstrip('/')}/{name}", draft / "files" / name, settings.sha256)
@@ -98,7 +103,5 @@ def _from_wheel(draft: Path) -> None:
 
 
 def _verify(path: Path, expected: str, origin: str) -> None:
-    with path.open("rb") as file:
-        found = hashlib.file_digest(file, "sha256").hexdigest()
-    if found != expected:
+    if (found := digest(path)) != expected:
         raise InputError(f"{origin} has the SHA-256 {found}, not {expected}.")

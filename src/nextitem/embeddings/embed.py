@@ -8,7 +8,7 @@ import numpy as np
 
 from nextitem.core.console import notes
 from nextitem.core.controls import shuffled_events, shuffled_graph
-from nextitem.core.errors import InputError, some
+from nextitem.core.errors import InputError
 from nextitem.core.feature import ITEM_VECTORS, Feature
 from nextitem.core.graph import Graph
 from nextitem.core.split import VIEWS, Split, View
@@ -18,24 +18,21 @@ from nextitem.embeddings.settings import EmbedSettings, Item2VecSettings, LineSe
 
 
 def embed(split_folder: Path, graph_folder: Path | None, settings: EmbedSettings, out: Path) -> None:
-    if ("graph" in settings.signals) != (graph_folder is not None):
-        need = "reads no graph: give it `uses: split`" if graph_folder else "needs `uses: features/<a graph's name>`"
-        raise InputError(f"{settings.method} {need}.")
-    if idle := set(settings.shuffle) - set(settings.signals):
-        raise InputError(f"{settings.method} does not learn from {some(sorted(idle))}, so cannot shuffle that.")
+    settings.check_inputs(graph_folder is not None)
     split, graph = Split.load(split_folder), None
     if graph_folder:
         Feature.load(graph_folder, split)
         graph = shuffled_graph(Graph.load(graph_folder), settings.shuffle, settings.seed)
     events = shuffled_events(split, settings.shuffle, settings.seed)
     reads_events = "order" in settings.signals or bool(graph and graph.collaborative)
+    views_differ = reads_events and not np.array_equal(split.in_train, split.in_refit)
     notes.info("%s: %d epochs", settings.method, settings.epochs)
 
     # Each view keeps to one thread to stay repeatable, but the two can run side by side.
     with staged_folder(out) as draft, ThreadPoolExecutor() as pool:
-        views = [events.view(name) for name in VIEWS[: 1 + reads_events]]
+        views = [events.view(name) for name in VIEWS[: 1 + views_differ]]
         list(pool.map(lambda view: _learn(view, graph, split.item_ids, settings, draft / view.name), views))
-        if not reads_events:
+        if not views_differ:
             shutil.copytree(draft / "train", draft / "refit")
         Feature(draft, "embed", list(settings.signals), list(settings.shuffle), split.fingerprint).save()
 

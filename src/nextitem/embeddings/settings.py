@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nextitem.core.controls import Signals
-from nextitem.core.errors import unknown
+from nextitem.core.errors import InputError, some, unknown
 from nextitem.core.settings import Settings, Values, merge
 
 
@@ -18,6 +18,13 @@ class EmbedSettings(Settings):
     learning_rate: PositiveFloat = 0.025
     seed: int = Field(0, ge=0, lt=2**32)
     shuffle: Signals = ()
+
+    def check_inputs(self, has_graph: bool) -> None:
+        if ("graph" in self.signals) != has_graph:
+            need = "reads no graph: give it `uses: split`" if has_graph else "needs `uses: features/<a graph's name>`"
+            raise InputError(f"{self.method} {need}.")
+        if idle := set(self.shuffle) - set(self.signals):
+            raise InputError(f"{self.method} does not learn from {some(sorted(idle))}, so cannot shuffle that.")
 
 
 class Item2VecSettings(EmbedSettings):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean, stdev
 from typing import Annotated, Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from pydantic import BeforeValidator, Field, PositiveInt
 from nextitem.core.errors import InputError
 from nextitem.core.settings import Settings
 from nextitem.core.split import TEST, Split
-from nextitem.core.storage import write_arrays, write_json
+from nextitem.core.storage import digest, read_manifest, write_arrays, write_json
+from nextitem.evaluation.cases import describe_cases
 from nextitem.evaluation.metrics import measure
-from nextitem.evaluation.ranking import MISS
-from nextitem.models.parts.saved import Trained
+from nextitem.evaluation.ranking import MISS, Ranking
+from nextitem.models.parts.saved import MANIFEST, Trained, seed_folders
 
 _Cutoffs = Annotated[tuple[PositiveInt, ...], BeforeValidator(lambda k: [k] if isinstance(k, int) else k)]
 
@@ -25,10 +27,33 @@ class EvaluateSettings(Settings):
 def evaluate(
     split_folder: Path, model_folder: Path, settings: EvaluateSettings, metrics_file: Path, ranks_file: Path
 ) -> dict[str, Any]:
-    split, trained = Split.load(split_folder), Trained.load(model_folder)
+    """For a run with several seeds, each figure is their mean."""
+    split = Split.load(split_folder)
+    results = [_test(split, folder, settings) for folder in seed_folders(model_folder)]
+    by_seed, rankings = zip(*results, strict=True)
+    metrics: dict[str, Any] = {name: round(fmean(each[name] for each in by_seed), 6) for name in by_seed[0]}
+    if len(by_seed) > 1:
+        spreads = {name: round(stdev(each[name] for each in by_seed), 6) for name in metrics}
+        metrics |= {"seeds": len(by_seed), "sd": spreads}
+    metrics |= {"cases": len(rankings[0].items), "synthetic": split.rules.synthetic}
+
+    record = read_manifest(model_folder / MANIFEST)["training"]
+    arrays = {
+        "ranks": np.stack([ranking.ranks for ranking in rankings]),
+        "beaten": np.stack([ranking.beaten for ranking in rankings]) if split.impressions else None,
+        "epochs": np.array([record.get("best_epoch", 0), record["settings"]["epochs"]]),
+        "model": np.frombuffer(bytes.fromhex(digest(model_folder / MANIFEST)), np.uint8),
+    }
+    write_arrays(ranks_file, arrays | describe_cases(split))
+    write_json(metrics_file, metrics)
+    return metrics
+
+
+def _test(split: Split, folder: Path, settings: EvaluateSettings) -> tuple[dict[str, float], Ranking]:
+    trained = Trained.load(folder)
     known = len(trained.item_ids)
     if split.item_ids[:known] != trained.item_ids:
-        raise InputError(f"The model in {model_folder} was trained on another split than {split_folder}.")
+        raise InputError(f"The model in {folder} was trained on another split.")
     cases = split.cases(TEST, known, trained.blank)
     assert cases.targets
     ranking = replace(trained.ranker, exclude_seen=split.rules.exclude_seen).rank(cases, max(10, *settings.k))
@@ -41,8 +66,4 @@ def evaluate(
         ranks = ranking.ranks[unseen]
         figures |= {f"cold_recall@{k}": float(((ranks != MISS) & (ranks <= k)).mean()) for k in sorted(settings.k)}
     figures["fallbacks"] = float(ranking.fallback.mean())
-    metrics: dict[str, Any] = {name: round(value, 6) for name, value in figures.items()}
-    metrics |= {"cases": len(cases), "synthetic": split.rules.synthetic}
-    write_arrays(ranks_file, {"ranks": ranking.ranks, "offsets": cases.targets.offsets, "sequences": cases.sequences})
-    write_json(metrics_file, metrics)
-    return metrics
+    return figures, ranking

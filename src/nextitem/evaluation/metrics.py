@@ -1,6 +1,6 @@
 """Recall, MRR, NDCG, AUC and coverage, from ranks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -21,15 +21,20 @@ def per_query(ranks: Ragged, k: int) -> dict[str, np.ndarray]:
     }
 
 
-def measure(ranking: Ranking, targets: Ragged, cutoffs: Iterable[int], items: int) -> dict[str, float]:
-    """Means over the queries. Coverage is the share of the `items` that appear in any list."""
+def per_query_at(ranks: Ragged, cutoffs: Iterable[int], beaten: np.ndarray | None = None) -> dict[str, np.ndarray]:
+    """The same under their full names. With `beaten`, also MIND's own, whose MRR is a mean over all of the clicks."""
     figures = {}
-    if ranking.beaten is not None:  # MIND's own: its MRR is a mean over all of an impression's clicks
-        for name, values in ("auc", ranking.beaten), ("mrr", 1 / ranking.ranks):
-            figures[name] = float((np.add.reduceat(values, targets.offsets[:-1]) / np.diff(targets.offsets)).mean())
+    if beaten is not None:
+        for name, values in ("auc", beaten), ("mrr", 1 / ranks.values):
+            figures[name] = np.add.reduceat(values, ranks.offsets[:-1]) / np.diff(ranks.offsets)
+    return figures | {f"{name}@{k}": values for k in cutoffs for name, values in per_query(ranks, k).items()}
+
+
+def measure(ranking: Ranking, targets: Ragged, cutoffs: Sequence[int], items: int) -> dict[str, float]:
+    """Means over the queries. Coverage is the share of the `items` that appear in any list."""
+    by_query = per_query_at(Ragged(targets.offsets, ranking.ranks), cutoffs, ranking.beaten)
+    figures = {name: float(values.mean()) for name, values in by_query.items()}
     for k in cutoffs:
-        for name, values in per_query(Ragged(targets.offsets, ranking.ranks), k).items():
-            figures[f"{name}@{k}"] = float(values.mean())
         listed = ranking.items[:, :k]
         figures[f"coverage@{k}"] = int(np.count_nonzero(np.bincount(listed[listed >= 0]))) / items
     return figures

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nextitem.core import world
 from nextitem.core.arrays import NO_ITEMS, Ragged
 from nextitem.core.errors import InputError
 from nextitem.core.queries import Queries
@@ -47,7 +48,7 @@ class Ranker:
         buffer = np.empty(items * size, np.float32)
         for scorer, chosen in (self.score, ~ranking.fallback), (self._score_popularity, ranking.fallback):
             all_rows = np.flatnonzero(chosen)
-            for first in range(0, len(all_rows), size):
+            for first in range(world.rank * size, len(all_rows), world.size * size):
                 rows = all_rows[first : first + size]
                 block = queries.take(rows)
                 scores = buffer[: items * len(rows)].reshape(items, len(rows))
@@ -59,6 +60,7 @@ class Ranker:
                     ranking.ranks[places], ranking.beaten[places] = _among_candidates(scores, block)
                 elif targets and block.targets:
                     ranking.ranks[targets.positions(rows)] = _ranks(scores, block.targets)
+        world.keep_greatest(ranking.ranks, ranking.items, ranking.scores, ranking.beaten)  # each starts at its lowest
         return ranking
 
     def _score_popularity(self, queries: Queries, out: np.ndarray) -> None:
@@ -73,6 +75,8 @@ def restrict(queries: Queries, scores: np.ndarray, exclude_seen: bool, blank: np
         scores[:] = -np.inf
         scores[cells] = kept
     scores[blank] = -np.inf
+    if queries.barred is not None:
+        scores[queries.barred] = -np.inf
     if queries.excluded:
         scores[_cells(queries.excluded, len(scores))] = -np.inf
     if exclude_seen:

@@ -13,6 +13,10 @@ _LACKING = {
 }
 
 
+def lacking(column: str) -> InputError:
+    return InputError(f"This dataset has no {_LACKING[column]}.")
+
+
 def has_column(tables: Path, column: str) -> bool:
     return pl.read_parquet(tables / "items.parquet", columns=[column], glob=False)[column].count() > 0
 
@@ -20,5 +24,5 @@ def has_column(tables: Path, column: str) -> bool:
 def read_column(tables: Path, column: str) -> pl.DataFrame:
     """Each item with its value, which may be null. Refuses a dataset in which no item has one."""
     if not has_column(tables, column):
-        raise InputError(f"This dataset has no {_LACKING[column]}.")
+        raise lacking(column)
     return pl.read_parquet(tables / "items.parquet", columns=["item", column], glob=False)

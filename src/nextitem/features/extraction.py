@@ -10,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
+from nextitem.core import world
 from nextitem.core.console import notes, progress
 from nextitem.core.errors import InputError, some
 from nextitem.features.cache import VectorCache, digest, open_cache
@@ -29,7 +30,8 @@ def extract(
     folder = dataset_path if dataset_path.is_dir() else dataset_path.parent
     places = items["image"].drop_nulls().unique(maintain_order=True).to_list()
     with open_cache(settings.cache_folder, encoder, f"{encoder.recipe}, {encoder.dtype}") as cache:
-        results = encode_places(places, folder, encoder, cache, settings)
+        own = encode_places(places[world.rank :: world.size], folder, encoder, cache, settings)
+    results = {place: result for share in world.gather(own) for place, result in share.items()}
 
     vectors, missing = {}, defaultdict(list)
     for item, place in items.iter_rows():

@@ -1,11 +1,13 @@
 """Text through any sentence-transformers model."""
 
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 import torch
 
+from nextitem.core import world
 from nextitem.core.console import notes, progress
 from nextitem.core.errors import InputError
 from nextitem.core.hardware import choose_device, choose_dtype
@@ -43,8 +45,10 @@ def encode_sentences(texts: pl.Series, encoder: Any, settings: SentenceSettings)
     recipe = f"{encoder} {encoder.max_seq_length} {encoder.prompts} {encoder.default_prompt_name} {encoder.dtype}"
     with open_cache(settings.cache_folder, encoder, recipe) as cache, progress() as bar:
         found = {text: cache.get(key) for text, key in keys.items()}
-        new = sorted((text for text in distinct if found[text] is None), key=len)
+        missing = world.gather([text for text in distinct if found[text] is None])
+        new = sorted(dict.fromkeys(chain(*missing)), key=len)
         notes.info("Encoding %s new texts; %s were cached.", f"{len(new):,}", f"{len(distinct) - len(new):,}")
+        new = new[world.rank :: world.size]
         task = bar.add_task("text", total=len(new))
         for first in range(0, len(new), _CHUNK):
             chunk = new[first : first + _CHUNK]
@@ -52,6 +56,8 @@ def encode_sentences(texts: pl.Series, encoder: Any, settings: SentenceSettings)
             cache.put([keys[text] for text in chunk], vectors)
             found.update(zip(chunk, vectors, strict=True))
             bar.advance(task, len(chunk))
+    for share in world.gather({text: found[text] for text in new}):
+        found |= share
     return np.array([found[text] for text in texts])
 
 

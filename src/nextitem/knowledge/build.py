@@ -16,6 +16,7 @@ from nextitem.core.split import Split
 from nextitem.core.storage import staged_folder
 from nextitem.datasets.tables import TAXONOMY, category_entity
 
+NO_GRAPH = "A graph needs item attributes, a category or a triples file, and this dataset has none."
 _PARENT = "parent category"
 
 
@@ -31,7 +32,7 @@ def has_graph(tables: Path) -> bool:
 
 def build_graph(tables: Path, split_folder: Path, settings: GraphSettings, out: Path) -> None:
     if not (has_graph(tables) or settings.collaborative):
-        raise InputError("A graph needs item attributes, a category or a triples file, and this dataset has none.")
+        raise InputError(NO_GRAPH)
     split = Split.load(split_folder)
     triples = pl.read_parquet(tables / "triples.parquet", glob=False).unique(maintain_order=True)
     items = pl.read_parquet(tables / "items.parquet", columns=["item", "taxonomy"], glob=False)

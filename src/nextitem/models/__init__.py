@@ -3,7 +3,7 @@
 from importlib import import_module
 from pathlib import Path
 
-from nextitem.core.errors import unknown
+from nextitem.core.errors import InputError, unknown
 from nextitem.models.parts.base import Model
 
 
@@ -16,4 +16,6 @@ def model_class(name: str) -> type[Model]:
         raise unknown("model", name, model_names())
     module = import_module(f"{__name__}.{name}")
     classes = [value for value in vars(module).values() if isinstance(value, type) and issubclass(value, Model)]
-    return next(value for value in classes if value.__module__ == module.__name__)
+    if len(own := [value for value in classes if value.__module__ == module.__name__]) != 1:
+        raise InputError(f"{module.__file__} must define one subclass of Model, and has {len(own)}.")
+    return own[0]

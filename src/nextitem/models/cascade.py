@@ -1,18 +1,24 @@
 """Cascade: other models propose candidates, and boosted trees put them in order."""
 
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from nextitem.core.arrays import Ragged
 from nextitem.core.queries import Queries
 from nextitem.core.settings import Names, Settings
 from nextitem.core.storage import Arrays
 from nextitem.evaluation.ranking import KEPT_CANDIDATES, best, restrict
 from nextitem.models import model_class
 from nextitem.models.parts.base import Model, Profile, Range
-from nextitem.models.reranking.counts import Counts
-from nextitem.models.reranking.features import describe
+from nextitem.models.parts.evidence import MOST, Evidence, Namer
+from nextitem.models.parts.inputs import Inputs
+from nextitem.models.parts.saved import Trained
+from nextitem.models.reranking.counts import Counts, count
+from nextitem.models.reranking.features import describe, feature_names
 from nextitem.models.reranking.trees import Trees
 
 
@@ -51,22 +57,45 @@ class Cascade(Model):
     def defaults(cls, profile: Profile) -> dict[str, Any]:
         return {"sources": ("sasrec", "gru4rec")} if profile.long_histories else {}
 
+    def assemble(self, sources: Sequence[Trained], trees: Trees, inputs: Inputs) -> np.ndarray:
+        """Gives the items about which the whole knows nothing."""
+        self.sources, self.blanks = [source.model for source in sources], [source.blank for source in sources]
+        self.trees, self.counts = trees, count(inputs)
+        self.names = self.sources[0].names | {"contents": [*inputs.content.relations, *inputs.content.kinds]}
+        return reduce(np.intersect1d, self.blanks) if len(trees.leaves) else self.blanks[0]
+
     def score(self, queries: Queries, out: np.ndarray) -> None:
         if not len(self.trees.leaves):
             self.sources[0].score(queries, out)
             return
-        lists: list[tuple[np.ndarray, np.ndarray]] = []
-        for source, blank in zip(
-            self.sources[::-1], self.blanks[::-1], strict=True
-        ):  # leaves the best source's scores in `out`
-            source.score(queries, out)
-            restrict(queries, out, self.config.exclude_seen, blank)
-            lists.insert(0, best(out, min(KEPT_CANDIDATES, len(out))))
-        candidates, rows = describe(queries, lists, self.config.depths, self.counts)
+        candidates, rows, highest = self.candidates(queries, out)
         # The candidates go above every other item, and those keep the best source's order.
         merits, owners, lowest = self.trees.predict(rows), candidates.owners, np.full(len(queries), np.inf, np.float32)
         np.minimum.at(lowest, owners, merits)
-        out[candidates.values, owners] = merits - lowest[owners] + lists[0][1][owners, 0].clip(0) + 1
+        out[candidates.values, owners] = merits - lowest[owners] + highest[owners].clip(0) + 1
+
+    def candidates(self, queries: Queries, out: np.ndarray) -> tuple[Ragged, np.ndarray, np.ndarray]:
+        """Also their features, and the best source's highest scores. All of that source's are left in `out`."""
+        lists: list[tuple[np.ndarray, np.ndarray]] = []
+        for source, blank in zip(self.sources[::-1], self.blanks[::-1], strict=True):
+            source.score(queries, out)
+            restrict(queries, out, self.config.exclude_seen, blank)
+            lists.insert(0, best(out, min(KEPT_CANDIDATES, len(out))))
+        return *describe(queries, lists, self.config.depths, self.counts), lists[0][1][:, 0]
+
+    def explain(self, query: Queries, item: int, name: Namer) -> list[Evidence]:
+        found, source = [], self.sources[0]
+        candidates, rows, _ = self.candidates(query, np.empty((self.sizes.items, 1), np.float32))
+        for row in np.flatnonzero(candidates.values == item)[: bool(len(self.trees.leaves))]:
+            credit, labels = (
+                self.trees.contributions(rows, row),
+                feature_names(self.config.sources, self.names["contents"]),
+            )
+            strong = [column for column in np.argsort(-abs(credit))[: 2 * MOST] if credit[column]]
+            found = [Evidence("Lead over the mean candidate", labels[n], float(credit[n])) for n in strong]
+        source.names = self.names
+        by_source = source.explain(query, item, name)
+        return found + [each._replace(kind=f"{each.kind}, in {self.config.sources[0]}") for each in by_source]
 
     def state(self) -> Arrays:
         parts = {"counts": self.counts._asdict(), "trees": self.trees._asdict()}

@@ -61,6 +61,9 @@ class Layers(Propagation):
         """As in the paper, the attention is renewed once an epoch and takes no gradient."""
         self._weights = self.attention()
 
+    def first_attention(self) -> Tensor:
+        return self._weights[0]
+
     def step(self, level: int, nodes: Tensor, edges: Edges) -> Tensor:
         self._weights = self._weights or self.attention()
         return self.layers[level](nodes.index_select(0, edges.heads), edges.sum_tails(self._weights[level], nodes))

@@ -77,7 +77,7 @@ class MMGCN(Personal):
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
-        return {"train": super().defaults(profile)["train"] | {"epochs": 20}}
+        return {"train": super().defaults(profile)["train"] | {"epochs": 20, "item_learning_rate": 0.1, "l2": 0.001}}
 
     def network(self, inputs: Inputs, people: int) -> Network:
         return Layers(self.config, inputs, people)

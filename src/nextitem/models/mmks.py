@@ -13,11 +13,13 @@ from nextitem.core.settings import Rate
 from nextitem.models.parts.base import PaperConfig, Profile, Range
 from nextitem.models.parts.batch import Batch
 from nextitem.models.parts.entities import Modalities, chosen_features
+from nextitem.models.parts.evidence import Evidence, Namer, strongest
 from nextitem.models.parts.gate import GateKind, SimilarityGate
 from nextitem.models.parts.inputs import Inputs
 from nextitem.models.parts.layers import Dropout, unit
 from nextitem.models.parts.multimodal import AttentionConfig, Knowledge
-from nextitem.models.parts.neural import NeuralConfig, NeuralModel, SideTask
+from nextitem.models.parts.neural import NeuralConfig, SideTask
+from nextitem.models.parts.paths import Attended, GraphModel
 from nextitem.models.parts.prefixes import Prefixes
 from nextitem.models.parts.recurrent import GRU
 from nextitem.models.parts.repeats import Bonus, RepeatConfig, add_repeat_bonus
@@ -57,7 +59,7 @@ class Items(nn.Module):
         return self.gate(vectors, entities.unflatten(0, places.shape))
 
 
-class MMKS(NeuralModel):
+class MMKS(GraphModel):
     config: Config
     citation = "MMKS: session recommendation from micro-behaviours with a multimodal knowledge graph"
     search_space = {"dim": [64, 100], "kg_depth": [1, 2], "dropout": Range(0, 0.5), "scale": Range(8, 20)}
@@ -147,6 +149,10 @@ class MMKS(NeuralModel):
 
     def preferences(self, history: Tensor, batch: Batch) -> Tensor:
         """[T, d] -> [C, 2d]: the local preference l and the global one s."""
+        return self._attend(history, batch)[0]
+
+    def _attend(self, history: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Those, and the weight of each pair of a case and a token."""
         pairs = Prefixes(batch)
         parts, ends = (
             self._behaviours(self.dropout(history), batch, pairs),
@@ -159,7 +165,7 @@ class MMKS(NeuralModel):
         weights = self.to_weight(energy.sigmoid_())
         overall = torch.cat([pairs.sum(weights * vectors.index_select(0, rows)) for vectors, rows in parts], 1)
         local = self.local(last) if self.residual is None else self.local(last) + self.residual(last)
-        return torch.cat([self._scaled(local), self._scaled(self.overall(overall))], 1)
+        return torch.cat([self._scaled(local), self._scaled(self.overall(overall))], 1), weights
 
     def match(self, queries: Tensor, items: Tensor) -> Tensor:
         return self.gate(queries, items, self.config.scale or 1)
@@ -167,3 +173,23 @@ class MMKS(NeuralModel):
     def score(self, queries: Queries, out: np.ndarray) -> None:
         super().score(queries, out)
         add_repeat_bonus(self.config, queries, out)
+
+    def attended(self) -> Attended | None:
+        assert self.scaffold is not None
+        return self.scaffold.knowledge.attended(self.sizes.items)
+
+    @torch.no_grad()
+    def explain(self, query: Queries, item: int, name: Namer) -> list[Evidence]:
+        batch = Batch.latest(query, self.config.max_length, self.device)
+        preferences, weights = self._attend(self.item_vectors(batch.items), batch)
+        items, shares = batch.items.numpy(), (weights / weights.abs().sum().clamp_min(1e-12))[:, 0].numpy()
+        local, seen = float(self.gate.openness(preferences[0], self.catalogue[item])), np.unique(items).tolist()
+        return [
+            Evidence("Gate", "the last behaviour", local, (int(items[-1]),)),
+            Evidence("Gate", "the whole session", 1 - local),
+            *strongest(
+                Evidence("Attention in the session", name(each), float(shares[items == each].sum()), (each,))
+                for each in seen
+            ),
+            *super().explain(query, item, name),
+        ]

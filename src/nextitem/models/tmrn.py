@@ -7,9 +7,11 @@ import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from nextitem.core.queries import Queries
 from nextitem.core.settings import Rate
 from nextitem.models.parts.base import PaperConfig, Profile, Range
 from nextitem.models.parts.batch import Batch
+from nextitem.models.parts.evidence import Evidence, Namer, strongest
 from nextitem.models.parts.grid import Grid
 from nextitem.models.parts.inputs import Inputs
 from nextitem.models.parts.item_table import ItemTable
@@ -71,6 +73,7 @@ class TMRN(NeuralModel):
         assert inputs.taxonomy
         super().learn(inputs)
         if self.levels:
+            self.names["categories"] = list(inputs.taxonomy.names)
             paths = inputs.taxonomy.paths[:, : self.levels]
             self.paths[:, : paths.shape[1]] = torch.from_numpy(paths.astype(np.int64))
             self.categories.weight.data.copy_(torch.from_numpy(inputs.taxonomy.vectors * 0.3))
@@ -90,8 +93,28 @@ class TMRN(NeuralModel):
         return self._scaled(self.item(torch.cat(self._parts(items), 1)))
 
     def encode(self, batch: Batch) -> Tensor:
+        return self._reason(batch)[0]
+
+    @torch.no_grad()
+    def explain(self, query: Queries, item: int, name: Namer) -> list[Evidence]:
+        """Each hop's attention, summed by the category at its level; or by item, without the taxonomy."""
+        batch, found = Batch.latest(query, self.config.max_length, self.device), []
+        items = batch.items.numpy()
+        for level, attention in enumerate(self._reason(batch)[1]):
+            weights, keys = attention[0, -1].numpy(), self.paths[items, level].numpy() if self.levels else items
+            label = [*self.names["categories"], "(no category)"].__getitem__ if self.levels else name
+            groups = ((label(key), (keys == key) & (weights > 0)) for key in np.unique(keys).tolist())
+            kind = f"Attention at level {level + 1}"
+            found += strongest(
+                Evidence(kind, text, float(weights[mask].sum()), tuple(dict.fromkeys(items[mask].tolist())))
+                for text, mask in groups
+            )
+        return found + super().explain(query, item, name)
+
+    def _reason(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
+        """The users' vectors, and each hop's attention."""
         items, *categories = (self.dropout(self._scaled(part)) for part in self._parts(batch.items))
-        found = [self.gru(items, batch)]
+        found, attention = [self.gru(items, batch)], []
         if self.hops:
             # A queue of the last A slots is a band in the causal mask, so all steps reason at once.
             grid = Grid(batch)
@@ -100,5 +123,6 @@ class TMRN(NeuralModel):
             for level, hop in enumerate(self.hops):
                 memory = grid.pack(torch.cat([items, *categories[level : level + 1]], 1))
                 weights = torch.baddbmm(mask, grid.pack(query), memory.mT).softmax(-1)
+                attention.append(weights)
                 found.append(query := hop(torch.cat([query, grid.unpack(weights @ memory)], 1)).tanh())
-        return self._scaled(self.user(batch.at_cases(torch.cat(found, 1)))) * (self.config.scale or 1)
+        return self._scaled(self.user(batch.at_cases(torch.cat(found, 1)))) * (self.config.scale or 1), attention

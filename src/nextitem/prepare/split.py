@@ -28,9 +28,7 @@ _RARE_REPEATS = 0.01
 def split_stage(
     tables_folder: Path, sessions_folder: Path, values: Values | None, out: Path, summary_file: Path
 ) -> None:
-    catalogue = pl.read_parquet(tables_folder / "items.parquet", columns=["item"], glob=False)["item"]
-    shown = pl.scan_parquet(tables_folder / "impressions.parquet", glob=False)
-    split, summary = make_split(Sessions.load(sessions_folder), catalogue, Facts.load(tables_folder), values, shown)
+    split, summary = read_split(tables_folder, sessions_folder, values)
     with staged_folder(out) as draft:
         split.save(draft)
     write_json(summary_file, summary)
@@ -45,12 +43,31 @@ def split_stage(
         notes.warning("%s", doubt)
 
 
+def read_split(
+    tables: Path, sessions: Path, values: Values | None, hold_nothing: bool = False
+) -> tuple[Split, dict[str, Any]]:
+    items = pl.read_parquet(tables / "items.parquet", columns=["item", "title"], glob=False)
+    shown = pl.scan_parquet(tables / "impressions.parquet", glob=False)
+    split, summary = make_split(Sessions.load(sessions), items["item"], Facts.load(tables), values, shown, hold_nothing)
+    if items["title"].count():
+        in_order = pl.DataFrame({"item": split.item_ids}).join(items, "item", "left", maintain_order="left")
+        split = replace(split, titles=in_order["title"].to_list())
+    return split, summary
+
+
 def make_split(
-    sessions: Sessions, catalogue: pl.Series, facts: Facts, values: Values | None, shown: pl.LazyFrame
+    sessions: Sessions,
+    catalogue: pl.Series,
+    facts: Facts,
+    values: Values | None,
+    shown: pl.LazyFrame,
+    hold_nothing: bool = False,
 ) -> tuple[Split, dict[str, Any]]:
     settings = SplitSettings.resolve(values, facts.split, sessions.clock is not None)
     draft, held_out = _filtered(sessions, settings), None
-    if settings.protocol == "impressions":
+    if hold_nothing:
+        draft.part[:] = TRAIN
+    elif settings.protocol == "impressions":
         held_out = hold_out(draft, shown, settings)
     else:
         PROTOCOLS[settings.protocol](draft, settings)
@@ -62,7 +79,8 @@ def make_split(
         in_refit, dropped = apply_filters(draft.log, in_refit, settings)
         draft.dropped += dropped
     is_case = draft.is_case
-    _refuse_empty(draft, is_case, in_train, settings)
+    if not hold_nothing:
+        _refuse_empty(draft, is_case, in_train, settings)
 
     tiers = [np.bincount(draft.log.items[view], minlength=len(item_ids)) > 0 for view in (in_train, in_refit)]
     numbers, all_ids = number_catalogue(item_ids, tiers, catalogue)
@@ -78,6 +96,8 @@ def make_split(
         sessionize=record["settings"],
     )
     split = Split(log, draft.part, draft.is_input, is_case, in_train, in_refit, all_ids, user_ids.to_list(), rules)
+    if hold_nothing:
+        return split, {}
     if held_out is not None:
         split = replace(split, impressions=number_impressions(held_out, draft, all_ids, user_ids))
 

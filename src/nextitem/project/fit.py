@@ -2,33 +2,34 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from nextitem.core.console import notes
 from nextitem.core.errors import InputError, some
 from nextitem.core.feature import KINDS
-from nextitem.core.settings import listed
+from nextitem.core.settings import Values, listed
 from nextitem.core.split import Split
-from nextitem.core.storage import read_manifest
+from nextitem.core.storage import read_manifest, scratch_for, swap_in
 from nextitem.datasets.ingest import ingest
 from nextitem.datasets.settings import ColumnSettings
 from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
 from nextitem.models import model_class
 from nextitem.models.parts.base import Profile
-from nextitem.models.parts.saved import ITEMS, MANIFEST, USERS, WEIGHTS
+from nextitem.models.parts.saved import MANIFEST, OTHER_SEEDS, PARTS
 from nextitem.prepare.sessionize import sessionize
 from nextitem.prepare.settings import SessionizeSettings, SplitSettings
 from nextitem.prepare.split import split_stage
 from nextitem.project.assignments import parse_assignments
 from nextitem.project.plan import FeaturePlan, Features
+from nextitem.training.job import Job
 from nextitem.training.outputs import CURVES, VALIDATION
+from nextitem.training.progress import kept_until_done
+from nextitem.training.runs import train_run
 from nextitem.training.settings import Run
-from nextitem.training.train import train
 
 BLOCKS = ("columns", "sessionize", "split", *KINDS, "model", "train", "evaluate")
 _METRICS, _DATA, _RANKS = "metrics.json", "data.json", "test.safetensors"
-_OUTPUTS = (MANIFEST, WEIGHTS, ITEMS, USERS, VALIDATION, _METRICS, _DATA, *CURVES, _RANKS)
+_OUTPUTS = (MANIFEST, *PARTS, OTHER_SEEDS, VALIDATION, _METRICS, _DATA, *CURVES, _RANKS)
 
 
 def fit(path: Path, format_name: str, model: str, out: Path, assignments: Iterable[str] = ()) -> dict[str, Any]:
@@ -44,18 +45,17 @@ def fit(path: Path, format_name: str, model: str, out: Path, assignments: Iterab
     _refuse_foreign_files(out)
 
     nearest = next(folder for folder in (out.absolute(), *out.absolute().parents) if folder.exists())
-    with TemporaryDirectory(dir=nearest, prefix=".nextitem-") as scratch:
-        work = Path(scratch)
+    resume = nearest / f".nextitem-resume-{out.resolve().name}"
+    with scratch_for(out.resolve(), nearest) as work, kept_until_done(resume):
         tables, sessions, split, result = (work / name for name in ("tables", "sessions", "split", "model"))
         ingest(path, format_name, columns, tables)
         sessionize(tables, given["sessionize"], sessions)
         split_stage(tables, sessions, given["split"], split, work / _DATA)
         features = plan.build([model, *sources_of(run, split)], path, tables, split, work / "features")
-        train_with_sources(run, split, features, result, work)
+        train_with_sources(run, split, features, result, work, resume)
         metrics = evaluate(split, result, cutoffs, work / _METRICS, work / _RANKS)
         out.mkdir(parents=True, exist_ok=True)
-        for name in _OUTPUTS:
-            (result / name if (result / name).exists() else work / name).replace(out / name)
+        swap_in({out / name: (result if (result / name).exists() else work) / name for name in _OUTPUTS}, work)
     return metrics
 
 
@@ -66,22 +66,25 @@ def sources_of(run: Run, split: Path) -> tuple[str, ...]:
     return config.sources
 
 
-def train_with_sources(run: Run, split: Path, features: Features, out: Path, curves: Path) -> None:
+def train_with_sources(
+    run: Run, split: Path, features: Features, out: Path, curves: Path, resume: Path | None = None
+) -> None:
     """Train a model. For a cascade, first train its sources, with their defaults and the run's `train` settings."""
-    if not (sources := sources_of(run, split)):
-        train(run, split, features[run.model], out, curves)
-        return
-    from nextitem.training.cascade import train_cascade
-
-    with TemporaryDirectory(dir=out.parent) as scratch:
-        folders = {name: Path(scratch, name) for name in sources}
+    with scratch_for(out.with_name("sources")) as scratch:
+        folders = {name: scratch / name for name in sources_of(run, split)}
         for name, folder in folders.items():
             notes.info("Training %s, a source of candidates.", name)
-            values = dict(run.train_values)
-            if not features.get(name):
-                values["shuffle"] = [signal for signal in listed(values.get("shuffle", ())) if signal not in KINDS]
-            train(Run(name, {}, values), split, features.get(name, []), folder, Path(scratch))
-        train_cascade(run, split, features[run.model], list(folders.values()), out, curves)
+            own = features.get(name, [])
+            train_run(Job(Run(name, {}, for_source(run.train_values, bool(own))), split, own), folder, scratch, resume)
+        train_run(Job(run, split, features[run.model], list(folders.values())), out, curves, resume)
+
+
+def for_source(train_values: Values, has_features: bool) -> dict[str, Any]:
+    """A source without features has none to shuffle."""
+    values = dict(train_values)
+    if "shuffle" in values and not has_features:
+        values["shuffle"] = [signal for signal in listed(values["shuffle"]) if signal not in KINDS]
+    return values
 
 
 def _refuse_foreign_files(out: Path) -> None:

@@ -2,68 +2,66 @@
 
 import shutil
 import subprocess
-import sys
+from collections.abc import Callable
 from pathlib import Path
 
-from ruamel.yaml import YAML
-
 from nextitem.core.errors import InputError
+from nextitem.core.storage import scratch_for
+from nextitem.project.template import PACKAGE, template, without_entries
 
-_PACKAGE = Path(__file__).parents[1]
-_IGNORED = "__pycache__/\n/.venv/\n/data/\n/dvc_plots/\n/models/\n/raw/\n"
+_IGNORED = """__pycache__/
+.nextitem-*
+/.venv/
+/data/
+/dvc_plots/
+/exports/
+/models/
+/ranks/
+/raw/
+/report/
+/tuning/
+"""
 _SAMPLE_FORMATS = ("yoochoose", "diginetica", "kkbox", "jdata", "movielens", "mind")
 
 
-def init_project(folder: Path, samples: bool = False) -> None:
+def init_project(folder: Path, empty: bool = False, fill: Callable[[Path], None] | None = None) -> None:
+    """`fill` adds to the project while it is still a draft, so that a mistake leaves nothing behind."""
     if folder.exists() and any(path.name not in (".git", ".venv") for path in folder.iterdir()):
         raise InputError(f"{folder} is not empty. Give a new or empty folder.")
     if not shutil.which("git"):
         raise InputError("A DVC project needs git, which is not installed.")
-    # A wheel carries the project's files inside the package; in a checkout they lie at the root.
-    template = _PACKAGE / "template" if (_PACKAGE / "template").is_dir() else _PACKAGE.parents[1]
-    leave_out = shutil.ignore_patterns("__pycache__", "template")
-    shutil.copytree(_PACKAGE, folder / "src" / "nextitem", ignore=leave_out)
-    shutil.copytree(template / "stages", folder / "stages", ignore=leave_out)
-    for name in "dvc.yaml", "params.yaml":
-        shutil.copyfile(template / name, folder / name)
-    if samples:
-        _use_samples(folder / "params.yaml")
-    (folder / ".gitignore").write_text(_IGNORED)
-
-    _run(["git", "init", "--quiet"], folder)
-    # `dvc init` would report its own use before analytics could be turned off, and writes no more than these files.
-    (folder / ".dvc").mkdir()
-    (folder / ".dvc" / "config").write_text("[core]\n    analytics = false\n    check_update = false\n")
-    (folder / ".dvc" / ".gitignore").write_text("/config.local\n/tmp\n/cache\n")
-    (folder / ".dvcignore").write_text("__pycache__/\n")
-
-
-def _run(command: list[str], folder: Path) -> None:
-    result = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    with scratch_for(folder.resolve(), folder if folder.exists() else None) as draft:
+        leave_out = shutil.ignore_patterns("__pycache__", "template")
+        shutil.copytree(PACKAGE, draft / "src" / "nextitem", ignore=leave_out)
+        shutil.copytree(template() / "stages", draft / "stages", ignore=leave_out)
+        shutil.copyfile(template() / "dvc.yaml", draft / "dvc.yaml")
+        params = (template() / "params.yaml").read_text(encoding="utf-8")
+        (draft / "params.yaml").write_text(without_entries(params) if empty else params, encoding="utf-8")
+        (draft / ".gitignore").write_text(_IGNORED)
+        # `dvc init` would report its own use before analytics could be turned off, and writes no more than these files.
+        (draft / ".dvc").mkdir()
+        (draft / ".dvc" / "config").write_text("[core]\n    analytics = false\n    check_update = false\n")
+        (draft / ".dvc" / ".gitignore").write_text("/config.local\n/tmp\n/cache\n")
+        (draft / ".dvcignore").write_text("__pycache__/\n.nextitem-*\n")
+        if fill:
+            fill(draft)
+        folder.mkdir(exist_ok=True)
+        for path in draft.iterdir():
+            path.replace(folder / path.name)
+    result = subprocess.run(["git", "init", "--quiet"], cwd=folder, capture_output=True, text=True, check=False)
     if result.returncode:
-        raise InputError(f"`{' '.join(command)}` failed in {folder}: {result.stderr.strip()}")
+        raise InputError(f"`git init` failed in {folder}: {result.stderr.strip()}")
 
 
-def _use_samples(path: Path) -> None:
-    """Replace the datasets and runs with generated files in each publisher's layout, under the papers' protocols."""
-    yaml = YAML()
-    yaml.width = sys.maxsize
-    params = yaml.load(path)
-    datasets, runs = [], []
+def add_samples(root: Path) -> None:
+    """Generated files in each publisher's layout, under the papers' protocols."""
+    from nextitem.project.editing import Editor
+
+    editor = Editor(root / "params.yaml")
     for layout in _SAMPLE_FORMATS:
         name = f"synthetic-{layout}"
-        files = f"path: data/{name}/download/files, format: {layout}, download: {{source: generated, sessions: 20000}}"
-        datasets.append(f"{name}: {{{files}, columns: {{}}, sessionize: {{}}, split: {{}}}}")
-        runs.append(f"{name}-pop: {{dataset: {name}, model: pop, uses: split}}")
-    params.update(
-        datasets=yaml.load("\n".join(datasets)),
-        graph={},
-        text={},
-        image={},
-        regions={},
-        vilbert={},
-        embed={},
-        cascades={},
-        runs=yaml.load("\n".join(runs)),
-    )
-    yaml.dump(params, path)
+        files = {"path": f"data/{name}/download/files", "format": layout}
+        download = {"source": "generated", "sessions": 20_000}
+        editor.put("datasets", name, files | {"download": download, "columns": {}, "sessionize": {}, "split": {}})
+        editor.put("runs", f"{name}-pop", {"dataset": name, "model": "pop", "uses": "split"})
+    editor.save()

@@ -10,7 +10,8 @@ from ruamel.yaml import YAML, YAMLError
 from nextitem.core.errors import InputError, unknown
 from nextitem.core.settings import Settings, listed, merge
 
-DATA, MODELS, METRICS = Path("data"), Path("models"), Path("metrics")
+DATA, MODELS, METRICS, RANKS, EXPORTS = map(Path, ("data", "models", "metrics", "ranks", "exports"))
+PARAMS = Path("params.yaml")
 FEATURE_BLOCKS = ("graph", "text", "image", "regions", "vilbert", "embed")
 _NAME = re.compile(r"\w[\w-]*")
 
@@ -34,17 +35,21 @@ class RunEntry:
     sources: list[Path]
     model_values: dict[str, Any]
     train_values: dict[str, Any]
+    fixed: list[str]  # the keys that the entry itself sets, which tuning leaves alone
 
 
 class Params:
-    def __init__(self) -> None:
+    def __init__(self, text: str | None = None) -> None:
         try:
-            self.blocks: dict[str, Any] = YAML(typ="safe").load(Path("params.yaml"))
+            self.blocks = merge("params.yaml", YAML(typ="safe").load(PARAMS if text is None else text))
         except YAMLError as error:
             raise InputError(f"params.yaml is not valid YAML: {error}") from None
 
+    def block(self, name: str) -> dict[str, Any]:
+        return merge(name, self.blocks.get(name))
+
     def entry(self, block: str, name: str) -> dict[str, Any]:
-        entries = merge(block, self.blocks.get(block))
+        entries = self.block(block)
         if name not in entries:
             raise unknown(f"entry of {block}", name, entries)
         if not _NAME.fullmatch(name):
@@ -57,8 +62,8 @@ class Params:
     @property
     def runs(self) -> dict[str, Any]:
         """Plain runs and cascades together. They share the folders for models and metrics."""
-        runs, cascades = (merge(block, self.blocks.get(block)) for block in ("runs", "cascades"))
-        return runs | {name: {"model": "cascade", **entry} for name, entry in cascades.items()}
+        cascades = {name: {"model": "cascade", **entry} for name, entry in self.block("cascades").items()}
+        return self.block("runs") | cascades
 
     def feature(self, block: str, name: str) -> tuple[str, dict[str, Any], Path]:
         """An entry of one of the features' blocks: its dataset, its other settings and its output."""
@@ -83,8 +88,7 @@ class Params:
         none: str = "split",
     ) -> list[Path]:
         """Takes `uses` and `features` out of an entry, and gives the folders that they name. `none` names none."""
-        entries = [merge(block, self.blocks.get(block)).items() for block in blocks]
-        built = [name for block in entries for name, entry in block if entry["dataset"] == dataset]
+        built = [name for block in blocks for name, entry in self.block(block).items() if entry["dataset"] == dataset]
         uses, only = str(own.pop("uses")), own.pop("features", None)
         choices = {none: [], "features": built} | {f"features/{name}": [name] for name in built}
         if uses not in choices:
@@ -95,25 +99,39 @@ class Params:
                 raise unknown(f"feature under `uses: {uses}` of {where}", name, choices[uses])
         return [DATA / dataset / "features" / name for name in names]
 
-    def run(self, name: str) -> RunEntry:
-        own = self.entry("runs", name)
-        dataset, model = str(own.pop("dataset")), str(own.pop("model"))
-        return RunEntry(dataset, model, self.features(f"runs.{name}", dataset, own), [], *self._values(model, own))
+    def run(self, name: str, tuned: bool = True) -> RunEntry:
+        """An entry of `runs` or of `cascades`. Its own settings win over its `tuned` ones, then its model's block."""
+        block = "cascades" if name in self.block("cascades") else "runs"
+        where, own = f"{block}.{name}", self.entry(block, name)
+        dataset = str(own.pop("dataset"))
+        model, sources = (
+            ("cascade", self._sources(where, dataset, own)) if block == "cascades" else (str(own.pop("model")), [])
+        )
+        features, found = self.features(where, dataset, own), merge(f"{where}.tuned", own.pop("tuned", None))
+        if model not in self.block("models"):
+            raise InputError(f"{where}: the model has no block. Add `{model}: {{}}` under `models`.")
+        layers = [self.entry("models", model), found if tuned else {}, own]
+        trains = [merge("train", layer.pop("train", None)) for layer in layers]
+        fixed = [*own, *(f"train.{key}" for key in trains[-1])]
+        return RunEntry(
+            dataset,
+            model,
+            features,
+            sources,
+            merge(where, *layers),
+            merge("train", self.block("train"), *trains),
+            fixed,
+        )
 
-    def cascade(self, name: str) -> RunEntry:
-        own = self.entry("cascades", name)
-        dataset, sources = str(own.pop("dataset")), own.pop("sources")
-        choices = [key for key, entry in self.blocks["runs"].items() if entry["dataset"] == dataset]
-        if not isinstance(sources, list) or len(sources) > 2:  # dvc.yaml can name only the first and the last
-            raise InputError(f"cascades.{name}.sources must be a list of one or two runs.")
+    def _sources(self, where: str, dataset: str, own: dict[str, Any]) -> list[Path]:
+        sources = own.pop("sources")
+        choices = [key for key, entry in self.block("runs").items() if entry["dataset"] == dataset]
+        if not isinstance(sources, list) or not 1 <= len(sources) <= 2:  # dvc.yaml can name only the first and the last
+            raise InputError(f"{where}.sources must be a list of one or two runs.")
         for source in sources:
             if source not in choices:
                 raise unknown(f"run on {dataset}", source, choices)
-        features, folders = self.features(f"cascades.{name}", dataset, own), [MODELS / source for source in sources]
-        return RunEntry(dataset, "cascade", features, folders, *self._values("cascade", own))
+        return [MODELS / source for source in sources]
 
-    def _values(self, model: str, own: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """A run's own settings win over its model's block, and that over the `train` block."""
-        shared = self.entry("models", model)
-        train = merge("train", self.blocks.get("train"), shared.pop("train", None), own.pop("train", None))
-        return shared | own, train
+    def block_of(self, feature: str) -> str:
+        return next(block for block in FEATURE_BLOCKS if feature in self.block(block))

@@ -1,6 +1,6 @@
-"""The features that `nextitem fit` builds for a model."""
+"""The features that a model needs: `nextitem fit` builds them, and `nextitem add` writes their entries."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,8 @@ from nextitem.core.feature import KINDS
 from nextitem.core.settings import Values, listed
 from nextitem.embeddings.embed import embed
 from nextitem.embeddings.settings import parse_embed
-from nextitem.features.catalogue import has_column, read_column
-from nextitem.knowledge.build import GraphSettings, build_graph, has_graph
+from nextitem.features.catalogue import has_column, lacking
+from nextitem.knowledge.build import NO_GRAPH, GraphSettings, build_graph, has_graph
 from nextitem.models import model_class
 from nextitem.training.settings import Run, TrainSettings
 
@@ -26,7 +26,7 @@ _COLUMNS = {"text": "text", "image": "image", "regions": "image", "vilbert": "te
 class FeaturePlan:
     """Made before any file is read, so that a wrong setting costs no time."""
 
-    def __init__(self, run: Run, wanted: Any, given: Mapping[str, Values]) -> None:
+    def __init__(self, run: Run, wanted: Any, given: Mapping[str, Values], lenient: bool = False) -> None:
         kind, self._train = model_class(run.model), TrainSettings.parse("train", run.train_values)
         self._given, self._config = given, kind.config_class().parse("model", run.model_values)
         self._wanted = None if wanted is None else [name for name in listed(wanted) if name != "none"]
@@ -43,12 +43,12 @@ class FeaturePlan:
         self._embed = self._embedding(embedded[0].embedding if embedded else {})
         possible = self._with_inputs({stage for name in models for stages in self._reads(name) for stage in stages})
         for name in KINDS:
-            if given[name] and name not in possible:
+            if given[name] and name not in possible and not lenient:
                 raise InputError(
                     f"The {name} settings would have no effect: {run.model} does not need that stage, "
                     "and model.features does not name it."
                 )
-        self._settings = {name: self._parse(name) for name in possible - {"embed"}}
+        self._settings = {name: parse_feature(name, name, self.values(name)) for name in possible}
 
     def _embedding(self, of_model: Values) -> Any:
         method, defaults = self._given["embed"].get("method"), {"seed": self._train.seed, **of_model}
@@ -58,12 +58,11 @@ class FeaturePlan:
         shuffle = [signal for signal in self._train.shuffle if signal in fields.signals]
         return parse_embed("embed", defaults, {"shuffle": shuffle}, self._given["embed"])
 
-    def _parse(self, stage: str) -> Any:
-        if stage == "graph":
-            return GraphSettings.parse("graph", self._kinds[0].graph_defaults, self._given["graph"])
-        if stage == "text":
-            return _module(stage).parse_text(stage, self._given[stage])
-        return getattr(_module(stage), _SETTINGS[stage]).parse(stage, self._given[stage])
+    def values(self, stage: str) -> dict[str, Any]:
+        """A stage's settings, where they are not its defaults."""
+        if stage == "embed":
+            return {"method": self._embed.method} | self._embed.model_dump(mode="json", exclude_defaults=True)
+        return {**(self._kinds[0].graph_defaults if stage == "graph" else {}), **self._given[stage]}
 
     def _reads(self, model: str) -> tuple[list[str], list[str]]:
         """The stages that a model must have, and those that it gets where the dataset has their input."""
@@ -80,22 +79,31 @@ class FeaturePlan:
         below = {"vilbert": {"regions"}, "embed": {"graph"} & set(self._embed.signals)}
         return stages.union(*(below.get(stage, ()) for stage in stages))
 
-    def build(self, models: list[str], dataset: Path, tables: Path, split: Path, out: Path) -> Features:
-        def has_input(stage: str) -> bool:
-            return has_graph(tables) if stage == "graph" else has_column(tables, _COLUMNS[stage])
-
+    def needs(
+        self, models: list[str], has: Collection[str], sure: bool = True
+    ) -> tuple[dict[str, list[str]], set[str]]:
+        """The stages that each model reads, and all those to build. Unless `sure`, the dataset may have more."""
         reads = {
-            model: list(dict.fromkeys([*required, *filter(has_input, optional)]))
+            model: list(dict.fromkeys([*required, *(stage for stage in optional if _COLUMNS.get(stage, stage) in has)]))
             for model, (required, optional) in zip(models, map(self._reads, models), strict=True)
         }
         stages = self._with_inputs({stage for names in reads.values() for stage in names})
-        if "regions" in stages and not (self._given["regions"] or has_input("regions")):
-            stages.remove("regions")
-        for stage in sorted(stages & _COLUMNS.keys()):  # a lacking input fails before anything is learned
-            read_column(tables, _COLUMNS[stage])
-        if "embed" in stages and self._embed.method == "line":
-            read_column(tables, "taxonomy")
+        if not (self._given["regions"] or "image" in has):
+            stages.discard("regions")
+        columns = [_COLUMNS[stage] for stage in sorted(stages & _COLUMNS.keys())]
+        for column in columns + ["taxonomy"] * ("embed" in stages and self._embed.method == "line"):
+            if sure and column not in has:
+                raise lacking(column)
+        if sure and "graph" in stages and not ("graph" in has or self._settings["graph"].collaborative):
+            raise InputError(NO_GRAPH)
+        return reads, stages
 
+    @property
+    def embeds_graph(self) -> bool:
+        return "graph" in self._embed.signals
+
+    def build(self, models: list[str], dataset: Path, tables: Path, split: Path, out: Path) -> Features:
+        reads, stages = self.needs(models, contents_of(tables))
         settings = self._settings
         if "graph" in stages:
             build_graph(tables, split, settings["graph"], out / "graph")
@@ -109,8 +117,21 @@ class FeaturePlan:
             regions = out / "regions" if "regions" in stages else None
             _module("vilbert").encode_pairs(tables, regions, settings["vilbert"], out / "vilbert")
         if "embed" in stages:
-            embed(split, out / "graph" if "graph" in self._embed.signals else None, self._embed, out / "embed")
+            embed(split, out / "graph" if self.embeds_graph else None, self._embed, out / "embed")
         return {model: [out / stage for stage in names] for model, names in reads.items()}
+
+
+def contents_of(tables: Path) -> set[str]:
+    columns = {column for column in ("text", "image", "taxonomy") if has_column(tables, column)}
+    return columns | ({"graph"} if has_graph(tables) else set())
+
+
+def parse_feature(stage: str, block: str, values: Values) -> Any:
+    if stage in _SETTINGS:
+        return getattr(_module(stage), _SETTINGS[stage]).parse(block, values)
+    if stage == "text":
+        return _module(stage).parse_text(block, values)
+    return (GraphSettings.parse if stage == "graph" else parse_embed)(block, values)
 
 
 def _module(stage: str) -> Any:

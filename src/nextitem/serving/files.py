@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,16 +18,19 @@ from nextitem.datasets.formats.table import read_sheets
 from nextitem.datasets.parsing.source import Source, matches
 from nextitem.datasets.parsing.user_file import table_files
 from nextitem.datasets.settings import ColumnSettings
+from nextitem.evaluation.ranking import Ranking
 from nextitem.prepare.sessionize import NEEDS_COLUMN, make_sessions
 from nextitem.prepare.settings import SessionizeSettings
+from nextitem.serving.histories import to_log
 from nextitem.serving.recommender import FALLBACK, Recommender
 
 # These keep a training log clean. A query is answered whatever its age or length, and its rows are its own.
 _TRAINING_ONLY = {"row_gap": None, "window": None, "max_length": None, "max_user_events": None}
 
 
-def recommend_file(recommender: Recommender, path: Path, output: Path | None, k: int, columns: Values) -> None:
-    """Write CSV, or Parquet if the output is named so. With no output, print CSV."""
+def recommend_file(
+    recommender: Recommender, path: Path, output: Path | None, k: int, columns: Values, **filters: Any
+) -> None:
     if not path.is_file():
         raise InputError(f"{path} is not a file.")
     if output and output.exists() and output.samefile(path):
@@ -36,12 +40,16 @@ def recommend_file(recommender: Recommender, path: Path, output: Path | None, k:
     if matches(path.name, table_files("*")) and not matches(path.name, ["*.txt"]):
         names, log, ids = _table_queries(recommender, source)
     else:
-        log, ids = recommender.number(read_lines(source.one("*")).to_list())
+        log, ids = to_log(recommender.rules, read_lines(source.one("*")).to_list())
         names = pl.int_range(len(log.lengths), eager=True)
     if names.is_empty():
         raise InputError(f"{path} holds no queries.")
 
-    ranking = recommender.rank(log, ids, k)
+    write_lists(recommender, names, recommender.rank(recommender.queries(log, ids, **filters), k), output)
+
+
+def write_lists(recommender: Recommender, names: pl.Series, ranking: Ranking, output: Path | None) -> None:
+    """Write CSV, or Parquet if the output is named so. With no output, print CSV."""
     queries, places = np.nonzero(ranking.items >= 0)
     lists = pl.DataFrame(
         {
@@ -57,7 +65,7 @@ def recommend_file(recommender: Recommender, path: Path, output: Path | None, k:
         return
     with staged(output) as draft:
         (lists.write_parquet if matches(output.name, ["*.parquet", "*.pq"]) else lists.write_csv)(draft)
-    notes.info("Wrote %s lists to %s.", f"{len(names):,}", output)
+    notes.info("Wrote %s lists to %s.", f"{len(names):,}", output.name)
 
 
 def _table_queries(recommender: Recommender, source: Source) -> tuple[pl.Series, Log, list[str]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from nextitem.core import world
 from nextitem.core.arrays import changes, offsets_of, ranges, run_offsets
 from nextitem.core.queries import Queries
 from nextitem.models.parts.batch import Batch
@@ -33,6 +34,7 @@ class Batches:
             first, last = step * len(cases) // self._steps, (step + 1) * len(cases) // self._steps
             low, high = np.searchsorted(reached, first, "right") - 1, np.searchsorted(reached, last)
             rows = ranges(windows[order[low:high]], sizes[low:high])[first - reached[low] : last - reached[low]]
+            rows = np.array_split(rows, min(world.size, len(rows)))[world.rank % len(rows)]
             yield Batch(cases.take(rows), starts[rows], self._device)
 
     def _window_starts(self, random: np.random.Generator) -> np.ndarray:
@@ -61,6 +63,9 @@ class Negatives:
         popularity = np.trim_zeros(popularity, "b")  # the items without events come last
         self.count = len(popularity) if settings.negatives == "all" else min(settings.negatives, len(popularity))
         self.chances = _chances(popularity.astype(float) ** settings.sampling_power, self.count)
+        self.restart()
+
+    def restart(self) -> None:
         self._draws = 0
 
     def draw(self, random: np.random.Generator) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The train stage for `cascade`, which builds on runs that are already trained."""
 
 from collections.abc import Sequence
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from nextitem.core.errors import InputError, some
 from nextitem.core.queries import Queries
 from nextitem.core.split import VALID, Split
 from nextitem.core.storage import read_arrays
-from nextitem.evaluation.metrics import per_query
+from nextitem.evaluation.metrics import per_query, per_query_at
 from nextitem.evaluation.ranking import MISS
 from nextitem.models import model_class
 from nextitem.models.parts.base import Profile
@@ -50,8 +49,9 @@ def train_cascade(
         return float(per_query(Ragged(targets.take(rows).offsets, ranks), settings.cutoff)[settings.metric].mean())
 
     loaded = [_load(folder, split, len(targets.values)) for folder in source_folders]
-    loaded.sort(key=lambda source: -merit(source[1]["ranks"], np.arange(len(targets.offsets) - 1)))
-    sources, kept = zip(*loaded, strict=True)
+    everything = np.arange(len(targets.offsets) - 1)
+    order = sorted(range(len(loaded)), key=lambda place: -merit(loaded[place][1]["ranks"], everything))
+    sources, kept = zip(*(loaded[place] for place in order), strict=True)
     for name in "refit", "cold_items":
         values = {source.training["settings"][name] for source in sources}
         if len(values) > 1:
@@ -94,14 +94,13 @@ def train_cascade(
 
     model: Any = model_class(run.model)(config, sources[0].model.sizes)
     final = features.inputs("refit") if settings.refit else inputs
-    model.sources, model.blanks = [source.model for source in sources], [source.blank for source in sources]
-    model.trees, model.counts = trees, count(final)
-    by_query = per_query(Ragged(targets.take(judging).offsets, ranks), 20) if len(judging) else {}
-    validation = {f"{name}@20": round(float(values.mean()), 6) for name, values in by_query.items()}
-    record = {"validation": validation, "trees": len(trees.leaves), "settings": settings.model_dump(mode="json")}
-    blank = reduce(np.intersect1d, model.blanks) if len(trees.leaves) else sources[0].blank
-    view, users = final.view, (split.user_ids, split.histories(final.view.items, blank))
-    trained = Trained(run.model, model, view.item_ids, view.popularity, split.rules, record, blank, *users)
+    blank, judged = model.assemble(sources, trees, final), Ragged(targets.take(judging).offsets, ranks)
+    by_query = per_query_at(judged, sorted({20, settings.cutoff})) if len(judging) else {}
+    validation = {name: round(float(values.mean()), 6) for name, values in by_query.items()}
+    record = {"validation": validation, "trees": len(trees.leaves), "source_order": order}
+    trained = Trained.of(
+        run.model, model, final.view, blank, split, record | {"settings": settings.model_dump(mode="json")}
+    )
     curve = [{"epoch": 0, "loss": min(losses, default=0), **validation}]
     save_run(trained, {"cases": judging, "ranks": ranks}, curve, out, curves)
 

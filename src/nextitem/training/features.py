@@ -35,19 +35,12 @@ class RunFeatures:
         features = [feature for feature in features if feature.kind != "regions"]  # they reach a run through vilbert
         _check_shuffle(settings.shuffle, features, split)
         self._split, self._settings = shuffled_events(split, settings.shuffle, settings.seed), settings
-        self._required: dict[str, Feature] = {}
-        for need in sorted(kind.requires & _HOW_TO_GET.keys()):
-            fitting = [feature for feature in features if _offers(feature) == need]
-            if not fitting:
-                raise InputError(f"{model} needs {_HOW_TO_GET[need]}.")
-            if need == "graph":
-                continue
-            self._required[need] = fitting[0]
-            features.remove(fitting[0])
-            if len(fitting) > 1:
-                notes.info("%s starts from %s, the first that suits it.", model, fitting[0].folder.name)
-        if features and not kind.takes_content:
-            raise InputError(f"{model} cannot use the {features[0].kind} feature {features[0].folder.name}.")
+        chosen = assign(model, [(_offers(feature), feature.folder.name) for feature in features])
+        self._required = {need: features[place] for need, place in chosen.items()}
+        features = [feature for feature in features if feature not in self._required.values()]
+        for need, feature in self._required.items():
+            if need in map(_offers, features):
+                notes.info("%s starts from %s, the first that suits it.", model, feature.folder.name)
         for name in kind.optional:
             if all(feature.kind != name for feature in features):
                 notes.info("%s can use a %s feature, and this run has none.", model, name)
@@ -60,7 +53,11 @@ class RunFeatures:
             vectors = _rows(*_read(feature.folder / side / ITEM_VECTORS, view.item_ids))
         if feature := self._required.get("taxonomy"):
             paths = read_arrays(feature.folder / side / _PATHS)["paths"][: view.items]
-            taxonomy = Taxonomy(paths, _read(feature.folder / side / "categories.parquet")[0])
+            from nextitem.core.vectors import read_names
+
+            categories = feature.folder / side / "categories.parquet"
+            names = [name.partition(":")[2] for name in read_names(categories)]
+            taxonomy = Taxonomy(paths, _read(categories)[0], names)
         if feature := self._required.get("vilbert"):
             from nextitem.features.two_streams import BELOW, SHAPE, WEIGHTS  # imports torch
 
@@ -69,24 +66,38 @@ class RunFeatures:
                 self._vectors(feature, feature.folder, view)[1], below, weights, read_json(feature.folder / SHAPE)
             )
         compact, kinds, stages = [], NO_ITEMS, []
+        relations: tuple[str, ...] = ()
         for feature in self._content:
             if feature.kind == "graph":
-                if graph:
-                    raise InputError("A run takes one graph. Name the one that you mean in its `features`.")
                 graph = shuffled_graph(Graph.load(feature.folder), self._settings.shuffle, self._settings.seed)
-                entities, kinds = _shared_entities(graph, view.items)
+                entities, kinds, relations = _shared_entities(graph, view.items)
                 continue
             folder = feature.folder / side if feature.kind == "embed" else feature.folder
             found, rows = self._vectors(feature, folder, view)
             compact.append(_rows(_compact(found), rows))
             stages.append(feature.kind)
-        return Inputs(view, vectors, taxonomy, Content(tuple(compact), entities, kinds, tuple(stages)), graph, pairs)
+        content = Content(tuple(compact), entities, kinds, tuple(stages), relations)
+        return Inputs(view, vectors, taxonomy, content, graph, pairs)
 
     def _vectors(self, feature: Feature, folder: Path, view: View) -> tuple[np.ndarray, np.ndarray]:
         found, rows = _read(folder / ITEM_VECTORS, view.item_ids)
         if feature.kind != "embed" and feature.signals[0] in self._settings.shuffle:
             rows = np.append(np.random.default_rng(self._settings.seed).permutation(len(found)), -1)[rows]
         return found, rows
+
+
+def assign(model: str, offers: Sequence[tuple[str, str]]) -> dict[str, int]:
+    """From each feature's offer and name, the place of those that go to the model as they are."""
+    kind, kinds = model_class(model), [offer for offer, _ in offers]
+    for need in sorted(kind.requires & _HOW_TO_GET.keys() - set(kinds)):
+        raise InputError(f"{model} needs {_HOW_TO_GET[need]}.")
+    if kinds.count("graph") > 1:
+        raise InputError("A run takes one graph. Name the one that you mean in its `features`.")
+    chosen = {need: kinds.index(need) for need in sorted(kind.requires & _HOW_TO_GET.keys() - {"graph"})}
+    for place, (offer, name) in enumerate(offers):
+        if not (kind.takes_content or place in chosen.values() or offer in kind.requires & {"graph"}):
+            raise InputError(f"{model} cannot use the feature {name}.")
+    return chosen
 
 
 def _offers(feature: Feature) -> str:
@@ -133,7 +144,7 @@ def _compact(vectors: np.ndarray) -> np.ndarray:
     return np.pad(unit_rows(vectors), ((0, 0), (0, CONTENT_DIM - vectors.shape[1])))
 
 
-def _shared_entities(graph: Graph, items: int) -> tuple[Ragged | None, np.ndarray]:
+def _shared_entities(graph: Graph, items: int) -> tuple[Ragged | None, np.ndarray, tuple[str, ...]]:
     """Each item's neighbours and categories that another item has too, the most common first; and their kinds."""
     neighbours = graph.neighbours().take(np.arange(graph.items))
     placed, levels = np.nonzero(graph.paths >= 0)
@@ -146,7 +157,7 @@ def _shared_entities(graph: Graph, items: int) -> tuple[Ragged | None, np.ndarra
     kept = np.flatnonzero((sharers > 1) & (sharers < graph.items))
     if not len(kept):
         notes.warning("No entity of the graph tells some items from the others, so the graph adds nothing.")
-        return None, NO_ITEMS
+        return None, NO_ITEMS, ()
     kept = kept[np.lexsort((-sharers[kept], owners[kept]))]
     shared, numbers = np.unique(entities[kept], return_inverse=True)
     counts = np.bincount(owners[kept], minlength=graph.items)
@@ -157,4 +168,6 @@ def _shared_entities(graph: Graph, items: int) -> tuple[Ragged | None, np.ndarra
         relations[graph.triples[:, end]] = graph.triples[:, 1]
     by_use = np.argsort(-np.bincount(relations[entities[kept]]), kind="stable")
     kinds = np.minimum(np.argsort(by_use)[relations[shared]], _KINDS - 1)
-    return Ragged(offsets_of(counts), numbers[ranges(firsts, counts)]), kinds
+    names = [graph.relations[relation] for relation in by_use[: len(np.unique(relations[shared]))]]
+    names[_KINDS - 1 :] = [" or ".join(names[_KINDS - 1 :][:3]) + " and others" * (len(names) > _KINDS + 2)]
+    return Ragged(offsets_of(counts), numbers[ranges(firsts, counts)]), kinds, tuple(names[: kinds.max() + 1])

@@ -2,24 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from time import perf_counter
-from typing import NamedTuple
 
 from nextitem.core.console import notes
 from nextitem.core.settings import Settings
-from nextitem.core.storage import Arrays
 from nextitem.models.parts.base import Model
 from nextitem.models.parts.inputs import Inputs
+from nextitem.training.progress import Checkpoint, Progress
 from nextitem.training.settings import TrainSettings
 
 Judge = Callable[[Model], dict[str, float]]
 
 _CHECKPOINTS = 6  # over a whole schedule
-
-
-class Checkpoint(NamedTuple):
-    epoch: int
-    arrays: Arrays
 
 
 @dataclass
@@ -39,37 +34,52 @@ def fit_model(
     judge: Judge | None = None,
     resumable: bool = False,
     start: Checkpoint | None = None,
+    progress_file: Path | None = None,
 ) -> Fit:
     """With a judge, return the model as it was after its best epoch; without one, after the last."""
-    if not hasattr(kind, "encode"):  # asked this way so that a model without gradients never imports torch
+    if not has_epochs(kind):
         model = kind(config, inputs.sizes)
         model.learn(inputs)
         return Fit(model)
-
     from nextitem.training.loop import Trainer
 
-    trainer = Trainer(kind, config, inputs, settings)
-    if start:
+    trainer, progress = Trainer(kind, config, inputs, settings), Progress.load(progress_file)
+    model, kept, spacing = trainer.model, progress.checkpoints, -(-epochs // _CHECKPOINTS)
+    if "latest" in kept:
+        notes.info("Resuming %s after epoch %d.", inputs.view.name, kept["latest"].epoch)
+    if start := kept.get("latest", start):
         trainer.resume(*start)
-    fit, best, best_state, started = Fit(trainer.model), -1.0, None, perf_counter()
-    checkpoints: list[Checkpoint] = []
-    spacing = -(-epochs // _CHECKPOINTS)
-    for epoch, loss in trainer.epochs(epochs):
+
+    def has_stalled(epoch: int) -> bool:
+        return "best" in kept and epoch - kept["best"].epoch >= settings.patience
+
+    started = perf_counter()
+    for epoch, loss in trainer.epochs(0 if start and has_stalled(start.epoch) else epochs):
         line = f"{inputs.view.name} epoch {epoch}/{epochs}: {perf_counter() - started:.1f} s, loss {loss:.4f}"
-        if judge is None:
-            fit.best_epoch = epoch
-        else:
-            figures = judge(fit.model)
-            fit.curve.append({"epoch": epoch, "loss": loss, **figures})
+        if judge:
+            figures = judge(model)
+            progress.curve.append({"epoch": epoch, "loss": loss, **figures})
             line += ", validation " + ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
-            if figures[settings.monitor] >= best:
-                best, best_state, fit.best_epoch = figures[settings.monitor], fit.model.state(), epoch
-                fit.checkpoint = next((each for each in checkpoints[::-1] if each.epoch + spacing / 2 <= epoch), None)
-        notes.info("%s", line)
-        if epoch - fit.best_epoch >= settings.patience:
-            break
+            if figures[settings.monitor] >= max(point[settings.monitor] for point in progress.curve):
+                kept["best"] = Checkpoint(epoch, model.state())
+                for name in "older", "newer":
+                    if name in kept and kept[name].epoch + spacing / 2 <= epoch:
+                        kept["before best"] = kept[name]
         if resumable and (epochs - epoch) % spacing == 0 and epoch < epochs:
-            checkpoints = [*checkpoints[-1:], Checkpoint(epoch, trainer.state())]
+            kept |= {"older": kept["newer"]} if "newer" in kept else {}
+            kept["newer"] = Checkpoint(epoch, trainer.state())
+        if progress_file:
+            Progress(progress.curve, kept | {"latest": Checkpoint(epoch, trainer.state())}).save(progress_file)
+        notes.info("%s", line)
+        if has_stalled(epoch):
+            break
         started = perf_counter()
-    fit.model.restore(best_state or fit.model.state())
-    return fit
+
+    last = Checkpoint(epochs, model.state())  # which also names what the model can explain
+    best = kept.get("best", last)
+    model.restore(best.arrays)
+    return Fit(model, best.epoch, progress.curve, kept.get("before best"))
+
+
+def has_epochs(kind: type[Model]) -> bool:
+    return hasattr(kind, "encode")  # asked this way so that a model without gradients never imports torch

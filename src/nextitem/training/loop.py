@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from nextitem.core import world
 from nextitem.core.console import progress
 from nextitem.core.errors import InputError
 from nextitem.core.hardware import choose_device, choose_dtype
@@ -21,7 +23,7 @@ from nextitem.training.losses import Contrast, ranking_loss
 from nextitem.training.optimizer import Optimizer
 from nextitem.training.settings import TrainSettings
 
-_CHECK_EVERY = 50  # steps between looks at the loss, which make a GPU wait
+_CHECK_EVERY = 20  # steps between looks at the loss, which make a GPU wait
 
 
 class Trainer:
@@ -34,7 +36,6 @@ class Trainer:
         self._label = view.name
         self._settings = settings
         self._dtype = choose_dtype(settings, device)
-        self._random = np.random.default_rng(settings.seed)
         recency = settings.recency if view.rules.chronological else 0
         cases, width = self.model.lessons(view)
         self._batches = Batches(cases, width, settings.batch_size, recency, device)
@@ -51,6 +52,7 @@ class Trainer:
         """Go on from the state of a trainer whose view may have had fewer items."""
         for name, tensor in self._tensors().items():
             tensor[tuple(map(slice, state[name].shape))] = torch.from_numpy(state[name]).to(tensor.device)
+        self.model.eval()  # renews whatever the model derives from its weights
         self._epochs_done = epochs_done
         self._optimizer.taken = epochs_done * len(self._batches)
 
@@ -62,17 +64,20 @@ class Trainer:
     def epochs(self, count: int) -> Iterator[tuple[int, float]]:
         """Follow the schedule up to epoch `count`. Yield each epoch's number and mean loss, in eval mode."""
         task = self.model.side_task
-        if task and task.schedule == "pretrained":
-            for _ in range(task.pretraining_steps):
-                task.loss(self._random).backward()
-                self._optimizer.step(counts=False)
         for epoch in range(self._epochs_done, count):
+            self._reseed(epoch)
             self.model.train()
+            if task and task.schedule == "pretrained" and not epoch:
+                for _ in range(task.pretraining_steps):
+                    task.loss(self._random).backward()
+                    self._optimizer.step(counts=False)
             total = torch.zeros((), device=self.model.device)
             with progress() as bar:
                 steps = len(self._batches)
                 row = bar.add_task(f"{self._label} {epoch + 1}/{count}", total=count * steps, completed=epoch * steps)
-                for step, batch in enumerate(self._batches.epoch(self._random), 1):
+                for step, batch in enumerate(
+                    self._batches.epoch(np.random.default_rng([self._settings.seed, epoch])), 1
+                ):
                     loss = self._loss(batch)
                     (loss + task.loss(self._random) if task and task.schedule == "joint" else loss).backward()
                     if task and task.schedule == "alternating":
@@ -80,7 +85,9 @@ class Trainer:
                         task.loss(self._random).backward()
                     self._optimizer.step()
                     total += loss.detach()
-                    if (step % _CHECK_EVERY == 0 or step == steps) and not math.isfinite(total):
+                    if (step % _CHECK_EVERY == 0 or step == steps) and not math.isfinite(
+                        sum(world.gather(float(total)))
+                    ):
                         raise InputError(
                             f"The loss diverged in epoch {epoch + 1}. "
                             "Lower train.learning_rate and train.item_learning_rate."
@@ -88,7 +95,13 @@ class Trainer:
                     bar.advance(row)
             self.model.eval()
             self._epochs_done = epoch + 1
-            yield epoch + 1, float(total) / steps
+            yield epoch + 1, fmean(world.gather(float(total))) / steps
+
+    def _reseed(self, epoch: int) -> None:
+        """An epoch's draws depend on no earlier one's, so a checkpoint need hold no generator."""
+        self._random = np.random.default_rng([self._settings.seed, epoch, 1 + world.rank])
+        torch.manual_seed(int(self._random.integers(2**62)))
+        self._negatives.restart()
 
     def _loss(self, batch: Batch) -> Tensor:
         assert batch.queries.targets

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from torch.optim.adagrad import adagrad
 from torch.optim.adamw import adamw
 
+from nextitem.core import world
+from nextitem.training.replicas import average_gradients
 from nextitem.training.settings import TrainSettings
 
 
@@ -41,6 +43,8 @@ class Optimizer:
         settings = self._settings
         factor = min(1 - self.taken / self._steps, (self.taken + 1) / (settings.warmup_steps + 1))
         self.taken += counts
+        if world.size > 1:
+            average_gradients(self._tables, self._dense)
         for table, squares in self._tables.items():
             if table.grad is not None:
                 _adagrad_rows(table, table.grad, squares, factor * settings.item_learning_rate)
@@ -69,8 +73,18 @@ class Optimizer:
 
 
 def _adagrad_rows(table: Tensor, gradient: Tensor, squares: Tensor, rate: float) -> None:
-    rows, places = gradient._indices()[0].unique(return_inverse=True)
+    rows, places = _distinct(gradient._indices()[0])
     summed = table.new_zeros(len(rows), table.shape[1]).index_add_(0, places, gradient._values())
-    totals = squares[rows] + torch.linalg.vector_norm(summed, dim=1) ** 2 / table.shape[1]
-    squares[rows] = totals
+    totals = squares.index_add_(0, rows, torch.linalg.vector_norm(summed, dim=1) ** 2 / table.shape[1])[rows]
     table.index_add_(0, rows, summed.mul_((-rate / (totals.sqrt() + 1e-12))[:, None]))
+
+
+def _distinct(rows: Tensor) -> tuple[Tensor, Tensor]:
+    return rows.unique(return_inverse=True) if rows.is_cpu else padded_unique(rows)
+
+
+def padded_unique(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """`unique` with its inverse, filled up with zeros. A GPU need not stop to say how many there are."""
+    ordered, order = rows.sort()
+    numbers = (ordered.diff(prepend=ordered[:1]) != 0).cumsum(0)
+    return torch.zeros_like(rows).scatter_(0, numbers, ordered), torch.empty_like(rows).scatter_(0, order, numbers)

@@ -1,6 +1,7 @@
 """The `train` settings, and how a run's settings are put together."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -13,6 +14,8 @@ from nextitem.models.parts.base import Profile
 
 class TrainSettings(HardwareSettings):
     seed: int = Field(0, ge=0, lt=2**32)
+    seeds: PositiveInt = 1  # repeat the run with this many, counting up from `seed`
+    trials: PositiveInt = 1  # tune first, with this many; the first trial has the settings as they are
     refit: bool = True  # train again on train plus validation, for the number of epochs that validation chose
     monitor: str = Field("ndcg@20", pattern=r"^(recall|mrr|ndcg)@[1-9]\d*$")
     validation_cases: PositiveInt = 10_000  # each epoch is judged on a fixed sample of this size
@@ -56,10 +59,22 @@ class Run:
     model: str
     model_values: Values
     train_values: Values
+    fixed: Collection[str] | None = None  # the keys that tuning leaves alone, as `dim` or `train.loss`; by default all
 
     def __post_init__(self) -> None:
         model_class(self.model).config_class().parse("model", self.model_values)
         TrainSettings.parse("train", self.train_values)
+
+    @property
+    def settings(self) -> TrainSettings:
+        """Only what was given, over the general defaults."""
+        return TrainSettings.parse("train", self.train_values)
+
+    def changed(self, values: Values) -> Self:
+        """With these on top, keyed as `fixed` is."""
+        train = {key.removeprefix("train."): value for key, value in values.items() if key.startswith("train.")}
+        model = {key: value for key, value in values.items() if not key.startswith("train.")}
+        return replace(self, model_values={**self.model_values, **model}, train_values={**self.train_values, **train})
 
     def resolve(self, profile: Profile) -> tuple[Settings, TrainSettings]:
         """Fill in what the user left open, from the model's defaults for data like this."""

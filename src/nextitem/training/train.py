@@ -1,11 +1,15 @@
 """The train stage: fit on train, judge on validation, refit on both, and save."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
+from hashlib import sha256
 from pathlib import Path
 
+from nextitem.core import world
 from nextitem.core.console import notes
 from nextitem.core.errors import InputError
-from nextitem.core.split import VALID, Split
+from nextitem.core.split import VALID, VIEWS, Split
+from nextitem.core.storage import digest
 from nextitem.evaluation.metrics import measure
 from nextitem.evaluation.ranking import KEPT_CANDIDATES, Ranker
 from nextitem.models import model_class
@@ -13,13 +17,24 @@ from nextitem.models.parts.base import Model, Profile
 from nextitem.models.parts.repeats import RepeatConfig
 from nextitem.models.parts.saved import Trained
 from nextitem.training.features import RunFeatures
-from nextitem.training.fitting import fit_model
+from nextitem.training.fitting import fit_model, has_epochs
 from nextitem.training.outputs import save_run
 from nextitem.training.repeats import choose_repeat_bonus
 from nextitem.training.settings import Run
 
+Watch = Callable[[float], None]  # is told each epoch's validation figure
 
-def train(run: Run, split_folder: Path, feature_folders: Sequence[Path], out: Path, curves: Path) -> None:
+
+def train(
+    run: Run,
+    split_folder: Path,
+    feature_folders: Sequence[Path],
+    out: Path,
+    curves: Path,
+    resume: Path | None = None,
+    watch: Watch | None = None,
+) -> None:
+    """`resume` is a folder for the progress of each epoch."""
     kind = model_class(run.model)
     if "sources" in kind.requires:
         raise InputError(f"{run.model} builds on other runs, so it belongs under `cascades`, not under `runs`.")
@@ -36,10 +51,16 @@ def train(run: Run, split_folder: Path, feature_folders: Sequence[Path], out: Pa
 
     def judge(model: Model) -> dict[str, float]:
         assert sample.targets
-        return _accuracy(measure(ranker(model).rank(sample, 1), sample.targets, cutoffs, view.items))
+        figures = _accuracy(measure(ranker(model).rank(sample, 1), sample.targets, cutoffs, view.items))
+        if watch:
+            watch(figures[settings.monitor])
+        return figures
+
+    key = run_key(run, split_folder, *feature_folders) if resume and has_epochs(kind) else ""
+    first, second = (resume / f"{key}.{name}.safetensors" if resume else None for name in VIEWS)
 
     resumable = settings.refit and kind.resumable and _validation_adds_little(split)
-    fit = fit_model(kind, config, inputs, settings, settings.epochs, judge, resumable)
+    fit = fit_model(kind, config, inputs, settings, settings.epochs, judge, resumable, progress_file=first)
     if isinstance(config, RepeatConfig) and config.repeat_bonus == "auto":
         bonus = choose_repeat_bonus(ranker(fit.model), sample, settings)
         config = fit.model.config = config.model_copy(update={"repeat_bonus": bonus})
@@ -56,12 +77,18 @@ def train(run: Run, split_folder: Path, feature_folders: Sequence[Path], out: Pa
         epochs, start = fit.best_epoch, fit.checkpoint
         del fit
         inputs = features.inputs("refit", embedded_on="train" if start else "refit")
-        fit = fit_model(kind, config, inputs, settings, epochs, start=start)
+        fit = fit_model(kind, config, inputs, settings, epochs, start=start, progress_file=second)
 
-    ids, popularity = inputs.view.item_ids, inputs.view.popularity
-    users = split.user_ids, split.histories(len(ids), inputs.blank)
-    trained = Trained(run.model, fit.model, ids, popularity, split.rules, record, inputs.blank, *users)
+    trained = Trained.of(run.model, fit.model, inputs.view, inputs.blank, split, record)
     save_run(trained, vars(ranking), curve, out, curves)
+
+
+def run_key(run: Run, *inputs: Path) -> str:
+    """Differs for any other settings, data, code or number of processes."""
+    package = Path(__file__).parents[1]
+    code = digest(*(package / name for name in ("core", "models", "training")), pattern="*.py")
+    parts = [run.model, run.model_values, run.train_values, run.fixed, digest(*inputs), code, world.size]
+    return sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 def _validation_adds_little(split: Split) -> bool:

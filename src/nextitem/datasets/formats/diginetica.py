@@ -60,6 +60,7 @@ FORMAT = Format(
     required=("train-item-views.csv",),
     optional=("train-purchases.csv", "products.csv", "product-categories.csv"),
     page="https://competitions.codalab.org/competitions/11161",
+    offers=("graph",),
     sessionize={"input_actions": ["view"], "target_actions": ["view"]},
     split={"protocol": "standard", "test": "7d", "date_unit": "1d"},
 )

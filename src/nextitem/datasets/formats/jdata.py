@@ -47,6 +47,7 @@ FORMAT = Format(
     required=("jdata_action.csv",),
     optional=("jdata_product.csv",),
     page="https://jdata.jd.com/html/detail.html?id=8",
+    offers=("graph", "actions"),
     sessionize={"gap": "1h", "drop_duplicates": True},
     split={"protocol": "standard", "min_item_count": 3},
 )

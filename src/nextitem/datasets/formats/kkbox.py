@@ -70,6 +70,7 @@ FORMAT = Format(
     required=("train.csv",),
     optional=("songs.csv", "song_extra_info.csv"),
     page="https://www.kaggle.com/c/kkbox-music-recommendation-challenge/data",
+    offers=("graph", "text", "actions"),
     sessionize={"row_gap": 2000},
     split={"protocol": "standard", "min_item_count": 3},
 )

@@ -93,5 +93,6 @@ FORMAT = Format(
     required=("behaviors.tsv",),
     optional=("news.tsv", "entity_embedding.vec", "relation_embedding.vec"),
     page="https://msnews.github.io/",
+    offers=("graph", "text"),
     split={"protocol": "random-per-user"},
 )

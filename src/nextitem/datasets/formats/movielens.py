@@ -79,5 +79,6 @@ FORMAT = Format(
     required=("ratings.csv|ratings.dat|u.data",),
     optional=("movies.csv|movies.dat|u.item", "users.dat"),
     page="https://grouplens.org/datasets/movielens/",
+    offers=("graph", "text"),
     split={"protocol": "held-out-users", "min_item_count": 5, "filter_first": True},
 )

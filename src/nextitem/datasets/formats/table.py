@@ -61,6 +61,8 @@ def _event_files(source: Source) -> list[TextFile]:
     tables = [file for file in everything if not matches(file.name, SIDE_FILES)]
     if source.settings.files:
         files = [file for file in tables if PurePath(file.name).match(source.settings.files)]
+        if source.settings.files == "*":
+            files = [file for file in files if _is_table(file)]
     elif source.named_directly:
         files = [file for file in tables if file.path in source.named_directly]
     else:
@@ -77,6 +79,12 @@ def _event_files(source: Source) -> list[TextFile]:
     if copies := [file.name for file, stem in zip(files, stems, strict=True) if stems.count(stem) > 1]:
         raise InputError(f"{some(copies)} look like copies of one table. Keep one, or pick with columns.files.")
     return files
+
+
+def _is_table(file: TextFile) -> bool:
+    return matches(file.name, table_files("*")) and (
+        matches(file.name, ["events*"]) or not matches(file.name, ["*.txt"])
+    )
 
 
 def _items(source: Source, events: pl.DataFrame, rest: Sheet, column: str) -> pl.DataFrame:

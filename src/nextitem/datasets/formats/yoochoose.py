@@ -49,6 +49,7 @@ FORMAT = Format(
     required=("yoochoose-clicks.dat",),
     optional=("yoochoose-buys.dat",),
     page="https://www.kaggle.com/datasets/chadgostopp/recsys-challenge-2015",
+    offers=("graph",),
     sessionize={"input_actions": ["click"], "target_actions": ["click"]},
     split={"protocol": "standard", "test": "1d"},
 )

@@ -12,6 +12,7 @@ from nextitem.core.queries import Queries
 from nextitem.core.settings import Settings
 from nextitem.core.split import View
 from nextitem.core.storage import Arrays
+from nextitem.models.parts.evidence import Evidence, Namer, by_removal
 from nextitem.models.parts.inputs import Inputs, Sizes
 
 
@@ -79,6 +80,7 @@ class Model(ABC):
         super().__init__()
         self.config = config
         self.sizes = sizes
+        self.names: dict[str, list[str]] = {}  # of whatever `explain` mentions besides items; saved with the model
 
     @classmethod
     def config_class(cls) -> type[Settings]:
@@ -99,6 +101,10 @@ class Model(ABC):
 
         Items come first because a matrix product of that shape keeps its small operand in cache.
         """
+
+    def explain(self, query: Queries, item: int, name: Namer) -> list[Evidence]:
+        """`query` is a single one, and its log holds its history alone."""
+        return by_removal(self.score, self.sizes.items, query, item, name)
 
     def state(self) -> Arrays:
         return {name: getattr(self, name) for name in self.stored}

@@ -33,7 +33,8 @@ class Batch:
         return cls(queries, np.maximum(queries.starts, queries.ends - max_length), device)
 
     def tensor(self, indices: np.ndarray) -> Tensor:
-        return torch.from_numpy(indices.astype(np.int64, copy=False)).to(self.device, non_blocking=True)
+        tensor = torch.from_numpy(indices.astype(np.int64, copy=False))
+        return (tensor.pin_memory() if self.device.type == "cuda" else tensor).to(self.device, non_blocking=True)
 
     @cached_property
     def items(self) -> Tensor:

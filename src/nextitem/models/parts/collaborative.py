@@ -18,6 +18,7 @@ from nextitem.models.parts.inputs import Inputs
 from nextitem.models.parts.kg_attention import KGAttention
 from nextitem.models.parts.layers import Dropout, unit
 from nextitem.models.parts.multimodal import AttentionConfig, GraphConfig, Knowledge
+from nextitem.models.parts.paths import Attended, GraphModel
 from nextitem.models.parts.personal import Network, Personal, PersonalConfig
 
 
@@ -31,7 +32,7 @@ class MultimodalConfig(CollaborativeConfig, AttentionConfig):
     pass
 
 
-class Collaborative(Personal):
+class Collaborative(GraphModel, Personal):
     requires = frozenset({"graph"})
     graph_defaults = {"min_triples": 3}
     search_space = {"dim": [32, 64], "depth": [1, 2, 3], "dropout": Range(0, 0.5), "scale": Range(3, 12)}
@@ -47,6 +48,10 @@ class Collaborative(Personal):
         train = {"negatives": 256, "learning_rate": 0.005, "item_learning_rate": 0.03, "patience": 10}
         return {"train": train | {"epochs": 12, "batch_size": max(256, profile.cases // 24)}}
 
+    def attended(self) -> Attended:
+        assert isinstance(self.scaffold, Propagation)
+        return Attended(self.scaffold.knowledge.triples, self.scaffold.field, self.scaffold.first_attention())
+
 
 class Propagation(Network):
     """e* = [e^0; ...; e^L], and a score is the inner product of a person's and an item's."""
@@ -61,6 +66,10 @@ class Propagation(Network):
     @abstractmethod
     def step(self, level: int, nodes: Tensor, edges: Edges) -> Tensor:
         """[N, d] -> [H, d]"""
+
+    @abstractmethod
+    def first_attention(self) -> Tensor:
+        """[E]"""
 
     @cached_property
     def field(self) -> triples.Field:
@@ -90,3 +99,6 @@ class MultimodalPropagation(Propagation):
 
     def step(self, level: int, nodes: Tensor, edges: Edges) -> Tensor:
         return self.layers[level](nodes, self.knowledge.translation.relations, edges)
+
+    def first_attention(self) -> Tensor:
+        return self.knowledge.attention(self.layers[0], self.field)

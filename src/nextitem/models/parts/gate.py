@@ -31,3 +31,7 @@ class SimilarityGate(nn.Module):
             return inner_products(overall, items).addcmul_(gates, lead)
         gated = (by_query[..., None, :] + by_item[..., None, :, :]).sigmoid_() * items[..., None, :, :]
         return inner_products(overall, items) + (gated @ (local - overall)[..., None])[..., 0]
+
+    def openness(self, query: Tensor, item: Tensor) -> Tensor:
+        """g for one query and one item; its mean, where each dimension has its own."""
+        return (self.of_query(query[self._read]) + self.of_item(item)).sigmoid().mean()

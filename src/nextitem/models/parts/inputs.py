@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ class Sizes:
 class Taxonomy(NamedTuple):
     paths: np.ndarray  # [items, levels]: rows of `vectors`, coarsest first; -1 past an item's last
     vectors: np.ndarray
+    names: Sequence[str] = ()
 
 
 class Content(NamedTuple):
@@ -38,6 +40,7 @@ class Content(NamedTuple):
     entities: Ragged | None = None  # for each item, the entities of the graph that it shares with other items
     entity_kinds: np.ndarray = NO_ITEMS  # for each of those its relation: 0 for the most used, and so on
     kinds: tuple[str, ...] = ()  # the stage that each of the vectors came from
+    relations: tuple[str, ...] = ()  # the names of the entities' kinds
 
     def __bool__(self) -> bool:
         return bool(self.vectors or self.entities)

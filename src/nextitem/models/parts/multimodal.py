@@ -1,14 +1,18 @@
 """The multimodal knowledge graph module: entities, attention layers over their triples, and the graph's loss."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
+from nextitem.models.parts import triples
 from nextitem.models.parts.entities import Entities, Modalities, ModalityConfig
 from nextitem.models.parts.inputs import Inputs
 from nextitem.models.parts.kg_attention import Aggregator, KGAttention
 from nextitem.models.parts.neural import SideTask
+from nextitem.models.parts.paths import Attended
 from nextitem.models.parts.translation import Translation, TranslationConfig
 from nextitem.models.parts.triples import Neighbourhoods, Triples
 
@@ -43,6 +47,16 @@ class Knowledge(nn.Module):
     @property
     def task(self) -> SideTask | None:
         return self.translation.task(self)
+
+    def attention(self, layer: Any, field: triples.Field) -> Tensor:
+        """[E], for the field's first edges."""
+        return layer.attention(self.entities(field.nodes), self.translation.relations, field.layers[0])
+
+    def attended(self, items: int) -> Attended | None:
+        if not self.layers:
+            return None
+        field = self._neighbourhoods.field(np.arange(items), 1, self.device)
+        return Attended(self.triples, field, self.attention(self.layers[0], field))
 
     def forward(self, nodes: np.ndarray) -> Tensor:
         """[n], ascending -> [n, d]"""

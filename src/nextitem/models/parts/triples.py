@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,11 +30,14 @@ class Triples:
     ids: int  # the nodes before the modalities
     nodes: int
     relations: int  # with the inverses, and last of all the loop of a node that has no triple
+    entity_names: Sequence[str] = ()  # of the last nodes before the modalities
+    relation_names: Sequence[str] = ()
 
     @classmethod
     def of(cls, graph: Graph | None, items: int, people: int, modalities: Sequence[np.ndarray]) -> Triples:
         """Each modality is a mask of the items that have it. Relation 0 is left for `with_events`."""
         facts, ids, first = np.empty((0, 3), np.int64), items + people, 1 + len(modalities)
+        names: list[str] = []
         if graph:
             ends = graph.triples[:, ::2]
             facts = graph.triples[((ends < items) | (ends >= graph.items)).all(1)].astype(np.int64)
@@ -43,17 +46,19 @@ class Triples:
             ends[ends >= items] = ids + places
             facts[:, 1] += first
             ids += len(entities)
+            names = [graph.entities[entity] for entity in entities]
         pieces = [facts]
         for number, owners in enumerate(map(np.flatnonzero, modalities)):
             pieces.append(np.c_[owners, np.full(len(owners), 1 + number), ids + number * items + owners])
-        half = first + len(graph.relations if graph else ())
-        return cls(_both_ways(np.concatenate(pieces), half), ids, ids + len(modalities) * items, 2 * half + 1)
+        relations = [""] * first + (graph.relations if graph else [])
+        rows, nodes = _both_ways(np.concatenate(pieces), len(relations)), ids + len(modalities) * items
+        return cls(rows, ids, nodes, 2 * len(relations) + 1, names, relations * 2)
 
     def with_events(self, log: Log, items: int) -> Triples:
         """The collaborative graph: each sequence is a person, who interacts with its items."""
         people, seen = distinct_pairs(log.sequences, log.items)
         events = _both_ways(np.c_[people + items, np.zeros_like(people), seen], self.relations // 2)
-        return Triples(np.concatenate([self.rows, events]), self.ids, self.nodes, self.relations)
+        return replace(self, rows=np.concatenate([self.rows, events]))
 
 
 def _both_ways(rows: np.ndarray, half: int) -> np.ndarray:

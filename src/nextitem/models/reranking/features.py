@@ -19,9 +19,9 @@ _ITEM, _PAIR = len(ITEM_FACTS), len(PAIR_FACTS)
 _AT_CONTENT = len(_SESSION) + len(_QUERY) + _ITEM + 2 * _PAIR + 1
 
 
-def feature_names(sources: Sequence[str], counts: Counts) -> list[str]:
+def feature_names(sources: Sequence[str], contents: Sequence[str]) -> list[str]:
+    """`contents` names the relations, and then the kinds of vector."""
     pairs = [f"{fact}, from {origin}" for origin in ("the last item", "the session") for fact in PAIR_FACTS]
-    contents = [f"relation {n}" for n in range(counts.kinds)] + [f"vectors {n}" for n in range(counts.vectors.shape[1])]
     shared = [f"{content}: likeness to {whom}" for content in contents for whom in ("the last item", "the session")]
     by_source = [f"{source} {fact}" for source in sources for fact in _SOURCE]
     return [*_SESSION, *_QUERY, *ITEM_FACTS, *pairs, "partners in the session", *shared, *by_source]
@@ -31,7 +31,7 @@ def describe(queries: Queries, lists: Lists, depths: Sequence[int], counts: Coun
     """Each source brings in its first `depth` items, the first source first. Gives [candidates, features]."""
     items, scores = (np.stack(part) for part in zip(*lists, strict=True))
     history, _ = queries.recent(_HISTORY)
-    width = len(feature_names([""] * len(lists), counts))
+    width = len(feature_names([""] * len(lists), [""] * (counts.kinds + counts.vectors.shape[1])))
     rows = np.zeros((len(queries) * sum(depths), width), np.float32)
     chosen, sizes = np.empty(len(rows), np.int32), np.zeros(len(queries), np.int64)
     _describe(history.offsets, history.values, items, scores, np.array(depths), tuple(counts[:4]), chosen, sizes, rows)

@@ -50,6 +50,22 @@ class Trees(NamedTuple):
         with ThreadPoolExecutor() as pool:
             return np.concatenate(list(pool.map(lambda part: _walk(part, *self), np.array_split(rows, 4))))
 
+    def contributions(self, rows: np.ndarray, row: int) -> np.ndarray:
+        """[features]: how far each takes this row from the mean of all. They add up to that difference.
+
+        A split is credited with the change in the mean leaf of the rows that have come the same way so far.
+        """
+        credit, trees = self.slopes * (rows[row] - rows.mean(0)).astype(float), np.arange(len(self.leaves))
+        ways = [np.zeros((len(rows), len(trees)), np.int64)]
+        for _ in range(DEPTH):
+            values = np.take_along_axis(rows, self.features[trees, ways[-1]], 1)
+            ways.append(2 * ways[-1] + 1 + (values > self.thresholds[trees, ways[-1]]))
+        leaves = self.leaves[trees, ways[-1] - _INNER]
+        means = [leaves.mean(0, where=nodes == nodes[row]) for nodes in ways]
+        for nodes, change in zip(ways[:-1], np.diff(means, axis=0), strict=True):
+            np.add.at(credit, self.features[trees, nodes[row]], change)
+        return credit
+
 
 @njit(cache=True, nogil=True)
 def _walk(

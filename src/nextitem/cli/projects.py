@@ -1,0 +1,161 @@
+"""The subcommands that train, and that make or edit a project."""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nextitem.cli.options import Assignments, new_app
+from nextitem.core.console import notes
+from nextitem.core.errors import InputError
+
+add = new_app("Put a dataset, runs, a study or an export into params.yaml, with all that they need.")
+
+Format = Annotated[str | None, typer.Option("--format", help="The layout of the files. Default: table.")]
+Models = Annotated[list[str] | None, typer.Option("--model", help="A model to run on it; may repeat. Default: six.")]
+Seeds = Annotated[int | None, typer.Option(min=1, help="Repeat each run with this many seeds.")]
+Trials = Annotated[int | None, typer.Option(min=1, help="Tune each run first, with this many trials.")]
+DatasetName = Annotated[str, typer.Argument(help="A dataset of params.yaml, or a preset.")]
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(help="A new or empty folder.")],
+    source: Annotated[
+        str | None, typer.Option("--from", help="Your own file or folder, in place of the examples.")
+    ] = None,
+    format_name: Format = None,
+    models: Models = None,
+    assignments: Assignments = None,
+    empty: Annotated[bool, typer.Option("--empty", help="No datasets or runs, for `nextitem add` to fill.")] = False,
+    samples: Annotated[bool, typer.Option("--samples", help="Use generated files in the six public layouts.")] = False,
+) -> None:
+    """Create a DVC project with its own copy of the code."""
+    from nextitem.project.init import add_samples, init_project
+
+    if bool(source) + empty + samples > 1 or (not source and (format_name or models or assignments)):
+        raise InputError("Give one of --from, --empty and --samples. --format, --model and --set belong to --from.")
+    own = partial(_add_dataset, source, None, format_name, models, assignments, True) if source else None
+    init_project(folder, bool(source) or empty or samples, add_samples if samples else own)
+    notes.info("Created %s. Run `%s` in it.", folder, "nextitem add" if empty else "dvc repro")
+
+
+def fit(
+    path: Annotated[Path, typer.Argument(help="A file, a folder, an archive or a quoted glob.")],
+    out: Annotated[Path, typer.Option(help="The folder for the model and its metrics.")],
+    model: Annotated[str, typer.Option(help="The model's name.")] = "cascade",
+    format_name: Format = None,
+    assignments: Assignments = None,
+) -> None:
+    """Read a log, train one model and evaluate it, without DVC."""
+    from nextitem.project.fit import fit as fit_once
+
+    metrics = fit_once(path, format_name or "table", model, out, assignments or ())
+    print(f"{model} on {metrics['cases']:,} test cases" + " of synthetic data" * metrics["synthetic"])
+    for name, value in metrics.items():
+        if isinstance(value, float):
+            print(f"  {name:<15}{value:.4f}" + (f" ± {metrics['sd'][name]:.4f}" if "sd" in metrics else ""))
+
+
+def tune(
+    run: Annotated[str, typer.Argument(help="A run of params.yaml.")],
+    trials: Annotated[int, typer.Option(min=1, help="Stop at this many, counting earlier ones.")] = 30,
+    time: Annotated[str | None, typer.Option(help="Stop after this long, such as 20m.")] = None,
+    write: Annotated[bool, typer.Option("--write", help="Put the best values into params.yaml.")] = False,
+    storage: Annotated[str | None, typer.Option(help="A database URL for Optuna. Default: a file in tuning/.")] = None,
+) -> None:
+    """Search a run's settings on validation. A second call goes on from the first."""
+    from nextitem.project.tune import tune as tune_run
+
+    print(json.dumps(tune_run(run, trials, time, write, storage)))
+
+
+@add.command("dataset")
+def add_dataset(
+    source: Annotated[str, typer.Argument(help="A file, a folder, or a preset such as diginetica.")],
+    name: Annotated[str | None, typer.Option(help="Default: the file's or folder's own.")] = None,
+    format_name: Format = None,
+    models: Models = None,
+    assignments: Assignments = None,
+) -> None:
+    """A dataset, with some runs on it."""
+    _add_dataset(source, name, format_name, models, assignments, False, _root())
+
+
+@add.command("runs")
+def add_runs(
+    dataset: DatasetName,
+    models: Annotated[list[str], typer.Argument(help="The models' names.")],
+    seeds: Seeds = None,
+    trials: Trials = None,
+    assignments: Assignments = None,
+) -> None:
+    """Models on a dataset."""
+    from nextitem.project.add import RUN_BLOCKS, Additions
+
+    with Additions(_root()) as additions:
+        additions.runs(additions.known(dataset), models, _given(assignments, RUN_BLOCKS, seeds=seeds, trials=trials))
+
+
+@add.command("study")
+def add_study(
+    name: Annotated[str, typer.Argument(help="sr-i2v, pdnn, tmrn, mmks or vmkgat.")],
+    datasets: Annotated[
+        list[str] | None, typer.Option("--dataset", help="In place of the paper's; may repeat.")
+    ] = None,
+    paper: Annotated[bool, typer.Option("--paper", help="Take the paper's own settings.")] = False,
+    seeds: Seeds = None,
+    trials: Trials = None,
+    assignments: Assignments = None,
+) -> None:
+    """A paper's baselines, ablations and sweeps."""
+    from nextitem.project import studies
+    from nextitem.project.add import RUN_BLOCKS, Additions
+
+    given = _given(assignments, RUN_BLOCKS, seeds=seeds, trials=trials)
+    with Additions(_root()) as additions:
+        studies.add_study(additions, name, datasets or (), paper, given)
+
+
+@add.command("export")
+def add_export(
+    dataset: DatasetName, k: Annotated[int, typer.Option("-k", min=1, help="The length of each list.")] = 20
+) -> None:
+    """The weekly job: the best run, trained on all events, and its lists."""
+    from nextitem.project.add import Additions
+
+    with Additions(_root()) as additions:
+        additions.export(additions.known(dataset), {"k": k})
+
+
+def _root() -> Path:
+    from nextitem.project.editing import project_params
+
+    return project_params().parent
+
+
+def _given(assignments: list[str] | None, blocks: Sequence[str], **train: int | None) -> dict[str, dict[str, Any]]:
+    from nextitem.project.assignments import parse_assignments
+
+    return parse_assignments([*(assignments or ()), *(f"train.{key}={n}" for key, n in train.items() if n)], blocks)
+
+
+def _add_dataset(
+    source: str,
+    name: str | None,
+    format_name: str | None,
+    models: Models,
+    assignments: Assignments,
+    export: bool,
+    root: Path,
+) -> None:
+    from nextitem.project.add import DATASET_BLOCKS, RUN_BLOCKS, USUAL_MODELS, Additions
+
+    given = _given(assignments, DATASET_BLOCKS + RUN_BLOCKS)
+    with Additions(root) as additions:
+        dataset = additions.dataset(source, name, format_name, given)
+        additions.runs(dataset, models or USUAL_MODELS, given)
+        if export:
+            additions.export(dataset, {})

@@ -1,0 +1,107 @@
+"""The subcommands that ask a trained model."""
+
+import csv
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from nextitem.cli.options import Assignments
+from nextitem.core.console import notes
+from nextitem.core.errors import InputError
+
+if TYPE_CHECKING:
+    from nextitem.serving.recommender import Recommender
+
+Folder = Annotated[Path, typer.Argument(help="The --out folder of fit, models/<run> or exports/<name>/model.")]
+Items = Annotated[list[str] | None, typer.Argument(help="A session's item ids, oldest first.")]
+Length = Annotated[int, typer.Option("-k", min=1, help="The length of each list.")]
+User = Annotated[str | None, typer.Option(help="A user's id. Their saved history goes before the items.")]
+Actions = Annotated[str | None, typer.Option(help="One for each item, as view,,cart. An empty one is unknown.")]
+Ratings = Annotated[str | None, typer.Option(help="One for each item, as 5,,3.5.")]
+ExcludeSeen = Annotated[bool, typer.Option("--exclude-seen", help="Leave out the history's own items.")]
+Allowed = Annotated[Path | None, typer.Option(help="A table with an item column, or an id per line: keep to these.")]
+
+
+def recommend(
+    folder: Folder,
+    items: Items = None,
+    k: Length = 20,
+    user: User = None,
+    actions: Actions = None,
+    ratings: Ratings = None,
+    exclude_seen: ExcludeSeen = False,
+    allowed: Allowed = None,
+    similar: Annotated[bool, typer.Option("--similar", help="For each item, the items most like it.")] = False,
+    queries: Annotated[Path | None, typer.Option("--input", help="A session per line, or an events table.")] = None,
+    output: Annotated[Path | None, typer.Option(help="A .csv or .parquet file for the lists.")] = None,
+    assignments: Assignments = None,
+) -> None:
+    """Give the next items for one session or user, or for a file of sessions."""
+    if bool(items or user) == bool(queries) or (not queries and (output or assignments)):
+        raise InputError("Give either item ids or --user, or a file with --input, to which --output and --set belong.")
+    if (queries and (similar or actions or ratings)) or (similar and (user or actions or ratings)):
+        raise InputError("--actions and --ratings belong to one session's item ids, and --similar to item ids alone.")
+    recommender = _open(folder)
+    options = _options(actions, ratings, exclude_seen or similar, allowed)
+    if queries:
+        from nextitem.project.assignments import parse_assignments
+        from nextitem.serving.files import recommend_file
+
+        columns = parse_assignments(assignments or (), ["columns"])["columns"]
+        recommend_file(recommender, queries, output, k, columns, **options)
+        return
+    if items and similar:
+        lists = dict(zip(items, recommender.recommend_many([[item] for item in items], k, **options), strict=True))
+    else:
+        lists = {"0": recommender.recommend(items or (), k, user, **options)}
+    lines = csv.writer(sys.stdout, lineterminator="\n")
+    lines.writerow(["query", "rank", "item", "score", "source"])
+    for query, found in lists.items():
+        lines.writerows(
+            [query, rank, item, f"{score:.7g}", source] for rank, (item, score, source) in enumerate(found, 1)
+        )
+
+
+def explain(
+    folder: Folder,
+    items: Items = None,
+    k: Length = 3,
+    user: User = None,
+    target: Annotated[str | None, typer.Option(help="Explain this item, in place of the best ones.")] = None,
+    actions: Actions = None,
+    ratings: Ratings = None,
+    exclude_seen: ExcludeSeen = False,
+    allowed: Allowed = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Say why the best items are recommended."""
+    from nextitem.serving.explanations import as_text
+
+    if not (items or user):
+        raise InputError("Give item ids or --user.")
+    recommender = _open(folder)
+    options = _options(actions, ratings, exclude_seen, allowed)
+    found = recommender.explain(items or (), k, user, target=target, **options)
+    print(json.dumps(found, indent=2, ensure_ascii=False) if as_json else as_text(found))
+
+
+def _open(folder: Path) -> "Recommender":
+    from nextitem.serving.recommender import Recommender
+
+    recommender = Recommender(folder)
+    if recommender.rules.synthetic:
+        notes.info("This model was trained on synthetic data.")
+    return recommender
+
+
+def _options(actions: str | None, ratings: str | None, exclude_seen: bool, allowed: Path | None) -> dict[str, Any]:
+    lists = {"actions": actions, "ratings": ratings}
+    options: dict[str, Any] = {name: text.split(",") for name, text in lists.items() if text}
+    if allowed:
+        from nextitem.serving.allowed import read_allowed
+
+        options["allowed"] = read_allowed(allowed)
+    return options | {"exclude_seen": exclude_seen}

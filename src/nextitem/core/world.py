@@ -1,0 +1,62 @@
+"""The processes that torchrun starts for one stage. Without torchrun there is one, and all of this does nothing."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+import numpy as np
+
+from nextitem.core.console import notes
+
+Value = TypeVar("Value")
+rank, size = 0, 1
+
+
+@contextmanager
+def together() -> Iterator[Callable[[Path], Path]]:
+    """Join the others. Gives where this process writes an output: only the first one's is kept."""
+    global rank, size
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        yield lambda path: path
+        return
+    import torch
+    from torch import distributed
+
+    if on_gpus := torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpus else "gloo")
+    rank, size = distributed.get_rank(), distributed.get_world_size()
+    if rank:
+        notes.setLevel(logging.ERROR)
+    try:
+        with TemporaryDirectory() as scratch:
+            yield lambda path: Path(scratch, *path.parts[bool(path.anchor) :]) if rank else path
+            gather(None)  # nobody leaves while another may still be listening
+    finally:
+        distributed.destroy_process_group()
+
+
+def gather(value: Value) -> list[Value]:
+    """Each process's value, in order of rank."""
+    values: list[Any] = [value] * size
+    if size > 1:
+        from torch import distributed
+
+        distributed.all_gather_object(values, value)
+    return values
+
+
+def keep_greatest(*arrays: np.ndarray | None) -> None:
+    """Set each element to the greatest that any process has there."""
+    if size > 1:
+        import torch
+
+        for array in arrays:
+            if array is not None and array.size:
+                torch.distributed.all_reduce(torch.from_numpy(array), torch.distributed.ReduceOp.MAX)

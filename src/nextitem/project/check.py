@@ -1,0 +1,124 @@
+"""The check stage: find the mistakes in params.yaml before any other stage runs."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nextitem.core.errors import InputError, some, unknown
+from nextitem.datasets.download import parse_download
+from nextitem.datasets.formats import find_format
+from nextitem.datasets.settings import ColumnSettings
+from nextitem.embeddings.settings import EmbedSettings
+from nextitem.evaluation.evaluate import EvaluateSettings
+from nextitem.export.settings import ExportSettings
+from nextitem.models import model_class, model_names
+from nextitem.prepare.settings import SessionizeSettings, SplitSettings
+from nextitem.project.jobs import job_of
+from nextitem.project.params import FEATURE_BLOCKS, Params
+from nextitem.project.plan import parse_feature
+from nextitem.report.settings import ReportSettings, StudySettings
+from nextitem.training.features import assign
+from nextitem.training.settings import TrainSettings
+
+_NEEDS = {
+    **dict.fromkeys(["graph", "text", "exports"], ()),
+    **dict.fromkeys(["image", "regions"], ("path",)),
+    **dict.fromkeys(["vilbert", "embed"], ("uses",)),
+    "runs": ("model", "uses"),
+    "cascades": ("sources", "uses"),
+}
+_BLOCKS = ("datasets", *_NEEDS, "models", "train", "evaluate", "report", "studies", "launch")
+
+
+def check(params: Params) -> None:
+    for block in params.blocks.keys() - set(_BLOCKS):
+        raise unknown("block of params.yaml", block, _BLOCKS)
+    for name in params.block("models").keys() - set(model_names()):
+        raise unknown("model", name, model_names())
+    TrainSettings.parse("train", params.block("train"))
+    cutoffs = EvaluateSettings.parse("evaluate", params.block("evaluate")).k
+    for name in params.block("datasets"):
+        with _about(f"datasets.{name}"):
+            dataset = params.dataset(name)
+            find_format(dataset.format)
+            parse_download(dataset.download)
+            ColumnSettings.parse("columns", dataset.columns)
+            SessionizeSettings.parse("sessionize", dataset.sessionize)
+            SplitSettings.parse("split", dataset.split)
+    _check_entries(params)
+    offers = {name: _check_feature(params, block, name) for block in FEATURE_BLOCKS for name in params.block(block)}
+    for name, entry in params.runs.items():
+        with _about(f"The run {name}"):
+            if "sources" in model_class(str(entry["model"])).requires and name in params.block("runs"):
+                raise InputError("it builds on other runs, so it belongs under `cascades`.")
+            job = job_of(params.run(name))
+            assign(
+                job.run.model,
+                [(offers[path.name], path.name) for path in job.features if offers[path.name] != "regions"],
+            )
+    _check_readers(params, cutoffs)
+
+
+@contextmanager
+def _about(where: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+
+
+def _check_entries(params: Params) -> None:
+    for block, keys in _NEEDS.items():
+        for name in params.block(block):
+            entry = params.entry(block, name)
+            if missing := [key for key in ("dataset", *keys) if key not in entry]:
+                raise InputError(f"{block}.{name} lacks {some(missing)}.")
+            with _about(f"{block}.{name}"):
+                params.entry("datasets", str(entry["dataset"]))
+    for blocks in FEATURE_BLOCKS, ("runs", "cascades"):
+        counts = Counter(name.casefold() for block in blocks for name in params.block(block))
+        if twice := [name for name, count in counts.items() if count > 1]:
+            raise InputError(f"The names under {', '.join(blocks)} must all differ, and {some(twice)} is there twice.")
+
+
+def _check_feature(params: Params, block: str, name: str) -> str:
+    """Gives what the feature offers to a model."""
+    where = f"{block}.{name}"
+    dataset, values, _ = params.feature(block, name)
+    if block in ("image", "regions"):
+        values = params.pictured(block, name)[2]
+    elif block == "vilbert":
+        params.features(where, dataset, values, ("regions",), none="tables")
+    graphs = params.features(where, dataset, values, ("graph",)) if block == "embed" else []
+    settings = parse_feature(block, where, values)
+    if not isinstance(settings, EmbedSettings):
+        return block
+    with _about(where):
+        settings.check_inputs(bool(graphs))
+    return "taxonomy" if settings.method == "line" else "vectors"
+
+
+def _check_readers(params: Params, cutoffs: tuple[int, ...]) -> None:
+    """The report, the studies and the exports."""
+
+    def dataset_of(where: str, run: str) -> str:
+        if run not in params.runs:
+            raise unknown(f"run in {where}", run, params.runs)
+        return params.runs[run]["dataset"]
+
+    report = ReportSettings.parse("report", params.block("report"))
+    if report.metric not in (
+        None,
+        *(metrics := [f"{name}@{k}" for name in ("recall", "mrr", "ndcg") for k in cutoffs]),
+    ):
+        raise unknown("report.metric", report.metric, metrics)
+    if len({dataset_of("report.against", run) for run in report.against}) < len(report.against):
+        raise InputError("report.against may name one run for each dataset.")
+    for name in params.block("studies"):
+        study = StudySettings.parse(f"studies.{name}", params.entry("studies", name))
+        if len({dataset_of(f"studies.{name}", run) for run in study.runs}) != 1:
+            raise InputError(f"studies.{name} must name some runs, all on one dataset.")
+    for name in params.block("exports"):
+        export = ExportSettings.parse(f"exports.{name}", params.entry("exports", name))
+        with _about(f"exports.{name}"):
+            export.contenders(params)

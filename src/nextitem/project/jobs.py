@@ -1,0 +1,29 @@
+"""The train and cascade stages: from a run's entry to its trained model."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from nextitem.core import world
+from nextitem.core.storage import digest
+from nextitem.core.timings import note_seconds, seconds_of
+from nextitem.models.parts.saved import MANIFEST
+from nextitem.project.params import DATA, METRICS, MODELS, Params, RunEntry
+from nextitem.training.job import Job
+from nextitem.training.progress import kept_until_done
+from nextitem.training.runs import train_run
+from nextitem.training.settings import Run
+
+
+def job_of(entry: RunEntry) -> Job:
+    run = Run(entry.model, entry.model_values, entry.train_values, entry.fixed)
+    return Job(run, DATA / entry.dataset / "split", entry.features, entry.sources)
+
+
+def train_stage(name: str, own: Callable[[Path], Path] = Path) -> None:
+    job, out = job_of(Params().run(name)), own(MODELS / name)
+    with kept_until_done(own(DATA / "resume" / name)) as resume:
+        is_whole = not resume.exists()
+        seconds = train_run(job, out, own(METRICS / "curves" / name), resume)
+    parts = [seconds, *(seconds_of(digest(source / MANIFEST)) for source in job.sources)]
+    if is_whole and None not in parts and not world.rank:
+        note_seconds(digest(out / MANIFEST), sum(filter(None, parts)))

@@ -1,0 +1,91 @@
+"""`nextitem add study`: a paper's whole comparison, from its file in studies/."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from nextitem.core.console import notes
+from nextitem.core.errors import InputError, unknown
+from nextitem.core.settings import Values
+from nextitem.models import model_class
+from nextitem.project.add import RUN_BLOCKS, Additions, Given
+from nextitem.project.template import PACKAGE
+
+_FOLDER = PACKAGE / "project" / "studies"
+
+
+def study_names() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.yaml"))
+
+
+def add_study(additions: Additions, name: str, datasets: Sequence[str], paper: bool, given: Given) -> None:
+    if name not in study_names():
+        raise unknown("study", name, study_names())
+    trials = given["train"].get("trials", 1)
+    if paper and trials > 1:
+        raise InputError("A study has either the paper's settings or a tuning budget. Give --paper or --trials.")
+    plan = YAML(typ="safe").load(_FOLDER / f"{name}.yaml")
+    tuning = (
+        f"Each run is tuned on validation with {trials} trials." if trials > 1 else "No run is tuned on this dataset."
+    )
+    settings = (
+        plan["as in the paper"] if paper else f"The models have nextitem's defaults, not the paper's settings. {tuning}"
+    )
+    for dataset in map(additions.known, datasets or plan["datasets"]):
+        departures = [settings, *plan["departures"]]
+        if dataset not in plan["datasets"]:
+            departures.insert(0, f"The data is {dataset}, under its own split, in place of {plan['data']}.")
+        entry = _Study(additions, dataset, plan["system"], paper, given, departures).entry(plan)
+        additions.editor.add("studies", f"{name}-{dataset}" + "-paper" * paper, entry, depth=2)
+        notes.info("On %s, the study departs from the paper:%s", dataset, "".join(f"\n- {line}" for line in departures))
+
+
+class _Study:
+    def __init__(
+        self, additions: Additions, dataset: str, system: str, paper: bool, given: Given, departures: list[str]
+    ) -> None:
+        self._additions, self._dataset, self._system = additions, dataset, system
+        self._paper, self._given, self._departures = paper, given, departures
+        self._left_out: dict[str, list[str]] = {}
+
+    def entry(self, plan: Values) -> dict[str, Any]:
+        self._run("", {})  # without the system itself there is no study
+        sweeps = {
+            title: {str(value): {key: value} for value in values}
+            for title, sweep in plan["sweeps"].items()
+            for key, values in sweep.items()
+        }
+        parts = {
+            part: {title: runs for title, rows in groups.items() if len(runs := self._runs(rows)) > 1}
+            for part, groups in (("tables", plan["tables"]), ("sweeps", sweeps))
+        }
+        for need, labels in self._left_out.items():
+            self._departures.append(f"Left out, since the data has no {need}: {'; '.join(dict.fromkeys(labels))}.")
+        return {"title": plan["title"], "departures": self._departures, **parts}
+
+    def _runs(self, rows: Values) -> dict[str, str]:
+        runs = {}
+        for label, row in rows.items():
+            values = dict(row)
+            if lacks := sorted(set(values.pop("needs", ())) - self._additions.probe(self._dataset).has):
+                self._left_out.setdefault(lacks[-1].replace("image", "pictures"), []).append(label)
+            else:
+                changes = (f"{key.partition('.')[2]}-{value}" for key, value in values.items() if key != "model")
+                runs[label] = self._run("-".join(changes), values)
+        return runs
+
+    def _run(self, label: str, row: Values) -> str:
+        """A `--set` goes to the runs that have such a setting or such a stage."""
+        model = row.get("model", self._system)
+        fields = model_class(model).config_class().model_fields
+        blocks = {block: dict(self._given[block]) for block in RUN_BLOCKS}
+        if model != self._system:
+            blocks["model"] = {key: value for key, value in blocks["model"].items() if key in fields}
+        for name, value in row.items():
+            block, _, key = name.partition(".")
+            if key:
+                blocks[block][key] = value
+        if is_paper := self._paper and "paper" in fields:
+            blocks["model"]["paper"] = True
+        return self._additions.run(self._dataset, model, blocks, label + "-paper" * is_paper, lenient=bool(row))

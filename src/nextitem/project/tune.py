@@ -1,0 +1,62 @@
+"""`nextitem tune`: a search that is kept on disk, and can be shared by several processes."""
+
+import subprocess
+import sys
+from math import inf
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+from nextitem.core.console import notes
+from nextitem.core.errors import InputError, unknown
+from nextitem.core.settings import SECOND, microseconds
+from nextitem.project.check import check
+from nextitem.project.editing import Editor, project_params
+from nextitem.project.jobs import job_of
+from nextitem.project.params import Params
+from nextitem.training.train import run_key
+from nextitem.training.tuning import open_study, search, search_space
+
+_FOLDER = Path("tuning")
+
+
+def tune(name: str, trials: int, budget: str | None, write: bool, storage: str | None) -> dict[str, Any]:
+    """Gives the best values, in the form of a run's entry."""
+    path = project_params()
+    check(params := Params())
+    if name not in params.runs:
+        raise unknown("run", name, params.runs)
+    try:
+        seconds = microseconds(budget) / SECOND if budget else inf
+    except ValueError as error:
+        raise InputError(f"--time {budget}: {error}.") from None
+    job = job_of(params.run(name, tuned=False))
+    if not (space := search_space(job.run)):
+        raise InputError(f"{name} has nothing to tune: its model has no search space, or the run sets all of it.")
+    inputs = [job.split, *job.features, *job.sources]
+    _FOLDER.mkdir(exist_ok=True)
+    with FileLock(_FOLDER / "lock"):  # DVC refuses to run twice at once
+        if subprocess.run([sys.executable, "-m", "dvc", "repro", "--quiet", *inputs], stdout=sys.stderr).returncode:
+            raise InputError(f"DVC could not build the inputs of {name}.")
+        where = storage or JournalStorage(JournalFileBackend(str(_FOLDER / f"{name}.log")))
+        study = open_study(f"{name}-{run_key(job.run, *inputs)}", where)
+    notes.info("Tuning %s of %s on validation. Trials so far: %d.", ", ".join(space), name, len(study.trials))
+    search(job, study, trials, seconds)
+
+    found = {
+        key: float(f"{value:.4g}") if isinstance(value, float) else value for key, value in study.best_params.items()
+    }
+    best = {key: value for key, value in found.items() if not key.startswith("train.")}
+    if train := {key.removeprefix("train."): value for key, value in found.items() if key not in best}:
+        best["train"] = train
+    unchanged = next(trial.value for trial in study.trials if trial.value is not None and not trial.params)
+    notes.info("Validation %s: %.4f at best, %.4f untuned.", job.run.settings.monitor, study.best_value, unchanged)
+    if write:
+        with FileLock(_FOLDER / "lock"):
+            editor = Editor(path)
+            editor.set_key("cascades" if job.sources else "runs", name, "tuned", best)
+            editor.save()
+        notes.info("Wrote them to params.yaml, under the run's `tuned`. `dvc repro` will train it.")
+    return best

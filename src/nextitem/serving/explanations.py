@@ -1,0 +1,57 @@
+"""A model's evidence, in the users' ids and titles."""
+
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from nextitem.core.arrays import Ragged
+from nextitem.core.errors import InputError
+from nextitem.core.queries import Queries
+from nextitem.evaluation.ranking import MISS
+from nextitem.models.parts.saved import Trained
+
+
+def explain(trained: Trained, query: Queries, k: int, target: int | None) -> list[dict[str, Any]]:
+    ids = trained.item_ids
+    if not query.lengths[0]:
+        raise InputError("The model knows nothing of this history, so there is nothing to explain.")
+    if target is not None:
+        k = int(trained.ranker.rank(replace(query, targets=Ragged.of([[target]])), 1).ranks[0])
+        if k == MISS:
+            raise InputError(f"{ids[target]!r} is left out of this list: it has been seen, or is not allowed.")
+    ranking = trained.ranker.rank(query, k)
+
+    def title(item: int) -> str | None:
+        return trained.titles[item] if trained.titles else None
+
+    def name(item: int) -> str:
+        return f"{title(item)} ({ids[item]})" if title(item) else ids[item]
+
+    return [
+        {
+            "rank": int(place) + 1,
+            "item": ids[item],
+            "title": title(item),
+            "score": float(ranking.scores[0, place]),
+            "evidence": [
+                each._asdict() | {"items": [ids[seen] for seen in each.items]}
+                for each in trained.model.explain(query, item, name)
+            ],
+        }
+        for place in np.flatnonzero(ranking.items[0] >= 0)[0 if target is None else -1 :]
+        for item in [int(ranking.items[0, place])]
+    ]
+
+
+def as_text(explanations: list[dict[str, Any]]) -> str:
+    lines = []
+    for each in explanations:
+        name = f"{each['title']} ({each['item']})" if each["title"] else each["item"]
+        lines.append(f"{each['rank']}. {name}, score {each['score']:.4g}")
+        for kind, group in groupby(each["evidence"], lambda evidence: evidence["kind"]):
+            lines += [f"   {kind}", *(f"   {evidence['weight']:>9.3g}  {evidence['label']}" for evidence in group)]
+        lines += ["   No item of the history raises this score."] * (not each["evidence"])
+    # A title must not act on the terminal.
+    return "\n".join("".join(char if char.isprintable() else " " for char in line) for line in lines)

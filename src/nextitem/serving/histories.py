@@ -1,0 +1,69 @@
+"""Histories that come as Python lists."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nextitem.core.arrays import changes, offsets_of
+from nextitem.core.errors import InputError, unknown
+from nextitem.core.log import Log
+from nextitem.core.split import Rules
+
+Id = str | int
+Actions = Iterable[str | None]
+Ratings = Iterable[float | str | None]
+
+
+def as_list(values: Iterable[Any], what: str) -> list[Any]:
+    if isinstance(values, str):
+        raise TypeError(f"{what} is a list, such as [{values!r}], not a string.")
+    return list(values)
+
+
+def to_log(
+    rules: Rules,
+    sessions: Iterable[Iterable[Id]],
+    actions: Iterable[Actions] | None = None,
+    ratings: Iterable[Ratings] | None = None,
+) -> tuple[Log, list[str]]:
+    """A log whose items index the list beside it, after the model's preprocessing that needs no times."""
+    rows = [as_list(session, "A session") for session in sessions]
+    lengths = [len(row) for row in rows]
+    codes: dict[str, int] = {}
+    items = np.array([codes.setdefault(str(item), len(codes)) for row in rows for item in row], np.int32)
+    log = Log(offsets_of(np.array(lengths, np.int64)), items)
+    if ratings is not None:
+        log = replace(log, ratings=_ratings(_for_each_item(ratings, lengths, "ratings")))
+    if actions is not None:
+        log = _with_actions(
+            log, rules, [str(name).strip().lower() for name in _for_each_item(actions, lengths, "actions")]
+        )
+    if rules.sessionize.get("collapse_repeats"):
+        log = log.keep(changes(log.sequences, log.items, *(() if log.actions is None else (log.actions,))))
+    return log, list(codes)
+
+
+def _for_each_item(lists: Iterable[Iterable[Any]], lengths: list[int], what: str) -> list[Any]:
+    rows = [as_list(row, f"`{what}`") for row in lists]
+    if [len(row) for row in rows] != lengths:
+        given = sum(map(len, rows))
+        raise InputError(f"Give as many {what} as items in each session: there are {given:,} for {sum(lengths):,}.")
+    return ["" if value is None else value for row in rows for value in row]
+
+
+def _ratings(values: list[Any]) -> np.ndarray:
+    try:
+        return np.array([np.nan if value == "" else float(value) for value in values], np.float32)
+    except ValueError as error:
+        raise InputError(f"A rating must be a number: {error}.") from None
+
+
+def _with_actions(log: Log, rules: Rules, names: list[str]) -> Log:
+    read = rules.sessionize.get("input_actions")
+    kept = np.array([not (read and name) or name in read for name in names], bool)
+    numbers = {name: number for number, name in enumerate(rules.actions)} | {"": -1}
+    for name in sorted({name for name, keep in zip(names, kept, strict=True) if keep} - numbers.keys()):
+        raise unknown("action", name, rules.actions)
+    return replace(log, actions=np.array([numbers.get(name, -1) for name in names], np.int16)).keep(kept)

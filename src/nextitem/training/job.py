@@ -1,0 +1,29 @@
+"""A run with the folders that it reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from nextitem.core.settings import Values
+from nextitem.training.settings import Run
+from nextitem.training.train import Watch, train
+
+
+@dataclass(frozen=True)
+class Job:
+    run: Run
+    split: Path
+    features: Sequence[Path] = ()
+    sources: Sequence[Path] = ()
+
+    def changed(self, values: Values) -> Self:
+        return replace(self, run=self.run.changed(values))
+
+    def train_once(self, out: Path, curves: Path, resume: Path | None = None, watch: Watch | None = None) -> None:
+        if self.sources:
+            from nextitem.training.cascade import train_cascade  # imports LightGBM
+
+            train_cascade(self.run, self.split, self.features, self.sources, out, curves)
+        else:
+            train(self.run, self.split, self.features, out, curves, resume, watch)

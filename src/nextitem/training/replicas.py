@@ -1,0 +1,33 @@
+"""Keep the copies of a model equal: each process learns from its share of a batch, and all take the mean step."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, distributed
+
+from nextitem.core import world
+
+
+def average_gradients(tables: Iterable[Tensor], dense: Iterable[Tensor]) -> None:
+    if gradients := [weight.grad for weight in dense if weight.grad is not None]:
+        flat = torch.cat([gradient.flatten() for gradient in gradients])
+        distributed.all_reduce(flat)
+        for gradient, total in zip(gradients, flat.split([each.numel() for each in gradients]), strict=True):
+            gradient.copy_(total.view_as(gradient) / world.size)
+    for table in tables:
+        if table.grad is not None:
+            table.grad = _all_rows(table.grad.coalesce())
+
+
+def _all_rows(gradient: Tensor) -> Tensor:
+    """NCCL cannot reduce a sparse tensor, so the rows travel as they are, padded with zeros to one length."""
+    rows, values = gradient.indices()[0], gradient.values() / world.size
+    most = torch.tensor(len(rows))
+    distributed.all_reduce(most, distributed.ReduceOp.MAX)
+    gathered = []
+    for part in rows, values:
+        padded = torch.cat([part, part.new_zeros(int(most) - len(part), *part.shape[1:])])
+        shares = [torch.empty_like(padded) for _ in range(world.size)]
+        distributed.all_gather(shares, padded)
+        gathered.append(torch.cat(shares))
+    return torch.sparse_coo_tensor(gathered[0][None], gathered[1], gradient.shape, check_invariants=False)

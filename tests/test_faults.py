@@ -1,0 +1,135 @@
+"""Kills, a full disk and damaged files."""
+
+import logging
+import resource
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import environment, invoke, repro, run
+
+from nextitem.core.storage import digest, swap_in
+from nextitem.project.fit import fit
+
+# Runs a stage, and kills it at the moment when it would first move something into place.
+KILLER = """
+import os, pathlib, runpy, sys
+pathlib.Path.replace = lambda *_: os.kill(os.getpid(), 9)
+sys.argv = sys.argv[1:]
+runpy.run_module(sys.argv[0], run_name="__main__")
+"""
+
+
+class Interrupt(logging.Handler):
+    def __init__(self, words):
+        super().__init__()
+        self.words = words
+
+    def emit(self, record):
+        if self.words in record.getMessage():
+            raise KeyboardInterrupt
+
+
+def interrupted(words, *arguments):
+    logging.getLogger("nextitem").addHandler(handler := Interrupt(words))
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            fit(*arguments)
+    finally:
+        logging.getLogger("nextitem").removeHandler(handler)
+
+
+@pytest.mark.parametrize(
+    ("model", "settings"),
+    [
+        ("glance", ["train.negatives=50"]),
+        ("gru4rec", ["split.protocol=leave-one-out", "train.patience=1", "train.learning_rate=0.1"]),
+        ("kgat", ["model.kg_training=pretrained", "model.kg_pretraining_steps=5"]),
+    ],
+)
+def test_training_resumes_to_the_same_bytes(shop, tmp_path, caplog, model, settings):
+    caplog.set_level("INFO", "nextitem")
+    whole, parts = ((shop / "raw", "table", model, tmp_path / name, ["train.epochs=4", *settings]) for name in "ab")
+    fit(*whole)
+    interrupted("train epoch 2/", *parts)
+    interrupted("refit epoch", *parts)
+    caplog.clear()
+    fit(*parts)
+    assert caplog.text.count("Resuming") == 2
+    assert "train epoch" not in caplog.text
+    assert digest(tmp_path / "a") == digest(tmp_path / "b")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "change", ["model.dim=16", "train.seed=1", "split.valid=0.2", "sessionize.collapse_repeats=true"]
+)
+def test_progress_under_other_settings_or_data_is_not_used(shop, tmp_path, caplog, change):
+    caplog.set_level("INFO", "nextitem")
+    arguments = shop / "raw", "table", "glance", tmp_path / "model"
+    interrupted("train epoch 1/", *arguments, ["train.epochs=2"])
+    fit(*arguments, ["train.epochs=2", change])
+    assert "Resuming" not in caplog.text
+
+
+def test_a_swap_that_fails_half_way_puts_everything_back(tmp_path, monkeypatch):
+    for name in "a", "b", "new a", "new b":
+        (tmp_path / name).write_text(name)
+    replace = Path.replace
+
+    def fail_at_the_last(path, target):
+        if path.name == "new b":
+            raise OSError("No space left on device")
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", fail_at_the_last)
+    with pytest.raises(OSError, match="No space"):
+        swap_in({tmp_path / name: tmp_path / f"new {name}" for name in "ab"}, tmp_path)
+    assert [(tmp_path / name).read_text() for name in "ab"] == ["a", "b"]
+
+
+def little_room():
+    """No file may pass 100 bytes, so a write fails as on a full disk."""
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+
+def test_fit_on_a_full_disk_keeps_the_old_model(shop, tmp_path):
+    fit(shop / "raw", "table", "pop", tmp_path / "model")
+    before = digest(tmp_path)
+    run("nextitem", "fit", shop / "raw", "--out", tmp_path / "model", ok=False, preexec_fn=little_room)
+    assert digest(tmp_path) == before
+
+
+def test_each_kind_of_stage_leaves_nothing_when_killed_or_out_of_room(tmp_path):
+    sizes = ["--set=download.sessions=200", "--set=download.items=24", "--set=download.pictures=false"]
+    invoke(tmp_path, "init", ".", "--from", "demo", "--model", "sr-i2v", *sizes)
+    invoke(tmp_path, "add", "runs", "demo", "cascade", "--set=model.sources=pop", "--set=model.features=graph,text")
+    repro(tmp_path)
+    outputs = [tmp_path / name for name in ("data/demo", "models", "ranks", "metrics", "exports")]
+    whole = digest(*outputs)
+    stages = {
+        "download demo": "data/demo/download",
+        "ingest demo": "data/demo/tables",
+        "sessionize demo": "data/demo/sessions",
+        "split demo": "data/demo/split",
+        "graph demo-graph": "data/demo/features/demo-graph",
+        "text demo-text": "data/demo/features/demo-text",
+        "embed demo-item2vec": "data/demo/features/demo-item2vec",
+        "train demo-sr-i2v": "models/demo-sr-i2v",
+        "evaluate demo-sr-i2v": "ranks/demo-sr-i2v.safetensors",
+        "choose demo": "exports/demo/choice.json",
+        "refit demo": "exports/demo/model",
+        "export demo": "exports/demo/lists",
+        "report": "report/index.html",
+    }
+    for stage, output in reversed(stages.items()):
+        (tmp_path / output).rename(tmp_path / f"aside {stage}")  # as DVC removes it
+        arguments = f"stages.{stage}".split()
+        run(sys.executable, "-m", *arguments, cwd=tmp_path, ok=False, preexec_fn=little_room)
+        killed = subprocess.run([sys.executable, "-c", KILLER, *arguments], cwd=tmp_path, env=environment())
+        assert killed.returncode == -signal.SIGKILL
+        assert not (tmp_path / output).exists()
+    assert len(repro(tmp_path, "--no-run-cache")) >= len(stages)
+    assert digest(*outputs) == whole
