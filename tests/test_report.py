@@ -69,7 +69,8 @@ def project(tmp_path_factory, shop):
         "--set=train.epochs=2",
     )
     names = ", ".join(f"'{HOSTILE}{n}': log-{model}-epochs-2" for n, model in enumerate(["glance", "pop"]))
-    study = f"title: '{HOSTILE}', departures: ['{HOSTILE}'], tables: {{a: {{{names}}}}}, sweeps: {{'{HOSTILE}': {{{names}}}}}"
+    tables = f"tables: {{a: {{{names}}}}}, sweeps: {{'{HOSTILE}': {{{names}}}}}"
+    study = f"title: '{HOSTILE}', departures: ['{HOSTILE}'], {tables}"
     edit(work / "project/params.yaml", "studies: {}", f"studies: {{mine: {{{study}}}}}")
     edit(work / "project/params.yaml", "report: {}", "report: {against: [log-pop-epochs-2]}")
     run_stages(work / "project")

@@ -1,41 +1,18 @@
 """From a user's own file to a report and exported lists, and on from there, under real DVC."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 
 import polars as pl
 import pytest
-from helpers import commit, edit, environment, read_json, read_params, repro, run
+from helpers import ROOT, commit, edit, environment, read_json, read_params, repro, run
 
 import nextitem
 
-MINE = """
-import numpy as np
-
-from nextitem.core.settings import Settings
-from nextitem.models.parts.base import Model, Range
-
-
-class Config(Settings):
-    bonus: float = -1
-
-
-class Mine(Model):
-    config: Config
-    citation = "A test"
-    search_space = {"bonus": Range(-1, 3)}
-    stored = ("shares",)
-
-    def learn(self, inputs):
-        self.shares = (inputs.view.popularity / inputs.view.popularity.max()).astype(np.float32)
-
-    def score(self, queries, out):
-        history, _ = queries.recent(20)
-        out[:] = self.shares[:, None]
-        out[history.values, history.owners] += self.config.bonus
-"""
+MINE = re.search(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)[1]
 
 
 @pytest.fixture(scope="module")
@@ -108,8 +85,12 @@ def test_a_mistake_stops_the_pipeline_before_any_other_stage(project):
 
 
 def test_a_model_of_ones_own_is_added_tuned_by_two_processes_and_served(project):
-    (project / "src/nextitem/models/mine.py").write_text(MINE)
+    (project / "src/nextitem/models/mine.py").write_text(MINE.replace("float = 1", "float = -1"))
     run("nextitem", "add", "runs", "events", "mine", cwd=project)
+    before = (project / "params.yaml").read_text()
+    run("nextitem", "add", "study", "sr-i2v", "--dataset", "events", "--model", "mine", cwd=project)
+    assert read_params(project)["studies"]["sr-i2v-events"]["tables"]["Baselines"]["mine"] == "events-mine"
+    (project / "params.yaml").write_text(before)
     tune = [sys.executable, "-m", "stages.cli", "tune", "events-mine", "--trials", "6"]
     workers = [subprocess.Popen(tune, cwd=project, stdout=subprocess.DEVNULL, env=environment()) for _ in range(2)]
     assert [worker.wait() for worker in workers] == [0, 0]

@@ -105,6 +105,7 @@ def add_study(
     datasets: Annotated[
         list[str] | None, typer.Option("--dataset", help="In place of the paper's; may repeat.")
     ] = None,
+    models: Annotated[list[str] | None, typer.Option("--model", help="A further baseline; may repeat.")] = None,
     paper: Annotated[bool, typer.Option("--paper", help="Take the paper's own settings.")] = False,
     seeds: Seeds = None,
     trials: Trials = None,
@@ -116,7 +117,7 @@ def add_study(
 
     given = _given(assignments, RUN_BLOCKS, seeds=seeds, trials=trials)
     with Additions(_root()) as additions:
-        studies.add_study(additions, name, datasets or (), paper, given)
+        studies.add_study(additions, name, datasets or (), models or (), paper, given)
 
 
 @add.command("export")

@@ -19,13 +19,16 @@ def study_names() -> list[str]:
     return sorted(path.stem for path in _FOLDER.glob("*.yaml"))
 
 
-def add_study(additions: Additions, name: str, datasets: Sequence[str], paper: bool, given: Given) -> None:
+def add_study(
+    additions: Additions, name: str, datasets: Sequence[str], models: Sequence[str], paper: bool, given: Given
+) -> None:
     if name not in study_names():
         raise unknown("study", name, study_names())
     trials = given["train"].get("trials", 1)
     if paper and trials > 1:
         raise InputError("A study has either the paper's settings or a tuning budget. Give --paper or --trials.")
     plan = YAML(typ="safe").load(_FOLDER / f"{name}.yaml")
+    plan["tables"]["Baselines"] |= {model: {"model": model} for model in models}
     tuning = (
         f"Each run is tuned on validation with {trials} trials." if trials > 1 else "No run is tuned on this dataset."
     )
