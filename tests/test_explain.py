@@ -63,7 +63,7 @@ def test_removing_the_evidence_lowers_the_score(trained, sessions, name, kind):
             losses.append(score(model, session, best["item"]) - score(model, rest, best["item"]))
     assert len(losses) > 15
     assert np.mean(losses) > 0
-    assert np.mean(np.array(losses) > 0) >= (1 if name == "vstan" else 0.6)
+    assert np.mean(np.array(losses) > 0) >= (0.6 if "level" in kind or "session" in kind or kind == "Gate" else 1)
 
 
 def test_tmrns_categories_are_those_of_the_items_and_share_all_attention(trained, shop, sessions):
@@ -79,7 +79,7 @@ def test_tmrns_categories_are_those_of_the_items_and_share_all_attention(trained
 def test_a_path_is_made_of_the_graphs_own_triples(trained, shop, sessions, name):
     graph, steps = Graph.load(shop / "graph"), 0
     triples = {(graph.entities[h], graph.relations[r], graph.entities[t]) for h, r, t in graph.triples}
-    for best in nextitem.load(trained(name)).explain(sessions[0]):
+    for best in nextitem.load(trained(name)).explain(sessions[0], k=20):
         for each in best["evidence"]:
             if each["kind"] == "Attention along this path":
                 _, first, middle, second, _ = each["label"].replace("]- ", " -[").split(" -[")

@@ -70,11 +70,14 @@ class Log:
     def followed_by(self, other: Log) -> Log:
         """Each sequence, and then the same one of `other`."""
         places = np.repeat(self.offsets[1:], other.lengths)
-        columns = (self.actions, other.actions, -1), (self.ratings, other.ratings, np.nan)
-        actions, ratings = (
-            None if own is None else np.insert(own, places, blank if more is None else more)
-            for own, more, blank in columns
-        )
+
+        def joined(own: np.ndarray | None, more: np.ndarray | None, blank: np.generic) -> np.ndarray | None:
+            if own is None and more is None:
+                return None
+            return np.insert(np.full(len(self), blank) if own is None else own, places, blank if more is None else more)
+
+        actions = joined(self.actions, other.actions, np.int16(-1))
+        ratings = joined(self.ratings, other.ratings, np.float32("nan"))
         items = np.insert(self.items, places, other.items)
         return Log(self.offsets + other.offsets, items, actions, ratings, None, self.users)
 

@@ -182,7 +182,7 @@ class MMKS(GraphModel):
     def explain(self, query: Queries, item: int, name: Namer) -> list[Evidence]:
         batch = Batch.latest(query, self.config.max_length, self.device)
         preferences, weights = self._attend(self.item_vectors(batch.items), batch)
-        items, shares = batch.items.numpy(), (weights / weights.abs().sum().clamp_min(1e-12))[:, 0].numpy()
+        items, shares = batch.items.numpy(), (weights.abs() / weights.abs().sum().clamp_min(1e-12))[:, 0].numpy()
         local, seen = float(self.gate.openness(preferences[0], self.catalogue[item])), np.unique(items).tolist()
         return [
             Evidence("Gate", "the last behaviour", local, (int(items[-1]),)),

@@ -32,13 +32,15 @@ def tune(name: str, trials: int, budget: str | None, write: bool, storage: str |
         seconds = microseconds(budget) / SECOND if budget else inf
     except ValueError as error:
         raise InputError(f"--time {budget}: {error}.") from None
-    job = job_of(params.run(name, tuned=False))
+    job = job_of(entry := params.run(name, tuned=False))
     if not (space := search_space(job.run)):
         raise InputError(f"{name} has nothing to tune: its model has no search space, or the run sets all of it.")
     inputs = [job.split, *job.features, *job.sources]
+    stages = [f"split@{entry.dataset}", *(f"train@{path.name}" for path in job.sources)]
+    stages += [f"{params.block_of(path.name)}@{path.name}" for path in job.features]
     _FOLDER.mkdir(exist_ok=True)
     with FileLock(_FOLDER / "lock"):  # DVC refuses to run twice at once
-        if subprocess.run([sys.executable, "-m", "dvc", "repro", "--quiet", *inputs], stdout=sys.stderr).returncode:
+        if subprocess.run([sys.executable, "-m", "dvc", "repro", "--quiet", *stages], stdout=sys.stderr).returncode:
             raise InputError(f"DVC could not build the inputs of {name}.")
         where = storage or JournalStorage(JournalFileBackend(str(_FOLDER / f"{name}.log")))
         study = open_study(f"{name}-{run_key(job.run, *inputs)}", where)

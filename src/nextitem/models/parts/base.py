@@ -12,7 +12,7 @@ from nextitem.core.queries import Queries
 from nextitem.core.settings import Settings
 from nextitem.core.split import View
 from nextitem.core.storage import Arrays
-from nextitem.models.parts.evidence import Evidence, Namer, by_removal
+from nextitem.models.parts.evidence import Evidence, Namer, of_losses, removal_losses
 from nextitem.models.parts.inputs import Inputs, Sizes
 
 
@@ -104,7 +104,7 @@ class Model(ABC):
 
     def explain(self, query: Queries, item: int, name: Namer) -> list[Evidence]:
         """`query` is a single one, and its log holds its history alone."""
-        return by_removal(self.score, self.sizes.items, query, item, name)
+        return of_losses(removal_losses(self.score, self.sizes.items, query, item), name)
 
     def state(self) -> Arrays:
         return {name: getattr(self, name) for name in self.stored}

@@ -29,17 +29,21 @@ def latest_items(query: Queries, most: int) -> list[int]:
     return list(dict.fromkeys(query.log.items[query.starts[0] : query.ends[0]][::-1].tolist()))[:most]
 
 
-def by_removal(
-    score: Callable[[Queries, np.ndarray], None], catalogue: int, query: Queries, item: int, name: Namer
-) -> list[Evidence]:
+def removal_losses(
+    score: Callable[[Queries, np.ndarray], None], catalogue: int, query: Queries, item: int
+) -> dict[int, float]:
     """Score again without each of the history's items. With none left, an item counts as an average one."""
-    tried = latest_items(query, _TRIED)
     scores = np.empty((catalogue, 1), np.float32)
     score(query, scores)
-    whole, average, found = float(scores[item, 0]), float(scores.mean()), []
-    for removed in tried:
+    whole, average, losses = float(scores[item, 0]), float(scores.mean()), {}
+    for removed in latest_items(query, _TRIED):
         if len(rest := query.log.keep(query.log.items != removed)):
             score(replace(query, log=rest, ends=rest.offsets[1:]), scores)
-        loss = whole - (float(scores[item, 0]) if len(rest) else average)
-        found.append(Evidence("Score lost without this item", name(removed), loss, (removed,)))
-    return strongest(found)
+        losses[removed] = whole - (float(scores[item, 0]) if len(rest) else average)
+    return losses
+
+
+def of_losses(losses: dict[int, float], name: Namer) -> list[Evidence]:
+    return strongest(
+        Evidence("Score lost without this item", name(seen), loss, (seen,)) for seen, loss in losses.items()
+    )

@@ -10,7 +10,7 @@ from torch import Tensor
 from nextitem.core.arrays import NO_ITEMS, offsets_of
 from nextitem.core.queries import Queries
 from nextitem.core.storage import Arrays
-from nextitem.models.parts.evidence import Evidence, Namer, latest_items, strongest
+from nextitem.models.parts.evidence import Evidence, Namer, latest_items, of_losses, removal_losses, strongest
 from nextitem.models.parts.neural import NeuralModel
 from nextitem.models.parts.triples import Field, Triples
 
@@ -83,11 +83,19 @@ class GraphModel(NeuralModel):
             label = name(start) + "".join(f" -[{self.names['relations'][by]}]- {node(to)}" for by, to in steps)
             return Evidence("Attention along this path", label, weight, (start,))
 
+        # A path is no reason if its start lowers the score. Where a user's own vector hides that, likeness decides.
+        losses = removal_losses(self.score, self.sizes.items, query, item)
+        if not any(losses.values()):
+            history = latest_items(query, _HISTORY)
+            vectors = self.item_vectors(torch.tensor([*history, item])).detach().numpy()
+            pulls = dict(zip(history, (vectors[:-1] - vectors[:-1].mean(0)) @ vectors[-1], strict=True))
+        else:
+            pulls = losses
         ends, paths = self._links.of(item), []
-        for seen in set(latest_items(query, _HISTORY)) - {item}:
+        for seen in (seen for seen, pull in pulls.items() if pull > 0 and seen != item):
             for middle, (relation, share) in self._links.of(seen).items():
                 if middle == item:
                     paths.append(path(seen, share, (relation, item)))
                 elif middle in ends:
                     paths.append(path(seen, share * ends[middle][1], (relation, middle), (ends[middle][0], item)))
-        return strongest(paths) + super().explain(query, item, name)
+        return strongest(paths) + of_losses(losses, name)
