@@ -56,9 +56,8 @@ vilbert:  # pretrained here, on the items' own pictures and texts; `model` names
   demo-vilbert: {dataset: demo, uses: features/demo-regions}
 
 embed:  # item2vec uses the split; node2vec, kg-item2vec, line and transe use a graph
-  ml-100k-i2v: {dataset: ml-100k, method: item2vec, uses: split, dim: 100, window: 5, epochs: 10}
+  ml-100k-i2v: {dataset: ml-100k, method: item2vec, uses: split}
   ml-100k-kg-i2v: {dataset: ml-100k, method: kg-item2vec, uses: features/ml-100k-graph, dim: 64}
-  demo-i2v: {dataset: demo, method: item2vec, uses: split, dim: 100, window: 5, epochs: 10}
   demo-line: {dataset: demo, method: line, uses: features/demo-graph}
 
 # Each model's settings, for all of its runs. A block may also hold `train: {...}`.
@@ -116,22 +115,20 @@ runs:
   ml-100k-pop: {dataset: ml-100k, model: pop, uses: split}
   ml-100k-vstan: {dataset: ml-100k, model: vstan, uses: split}
   ml-100k-sr-i2v: {dataset: ml-100k, model: sr-i2v, uses: features/ml-100k-i2v}
-  ml-100k-gru4rec: {dataset: ml-100k, model: gru4rec, uses: split}
+  ml-100k-gru4rec: {dataset: ml-100k, model: gru4rec, uses: split, train: {epochs: 10}}
   ml-100k-glance: {dataset: ml-100k, model: glance, uses: split}
   ml-100k-pdnn: {dataset: ml-100k, model: pdnn, uses: features/ml-100k-kg-i2v, train: {epochs: 10}}
   demo-synthetic-pop: {dataset: demo, model: pop, uses: split}
   demo-synthetic-vstan: {dataset: demo, model: vstan, uses: split}
-  demo-synthetic-sr-i2v: {dataset: demo, model: sr-i2v, uses: features/demo-i2v}
-  demo-synthetic-glance: {dataset: demo, model: glance, uses: split}
-  demo-synthetic-glance-content: {dataset: demo, model: glance, uses: features, features: [demo-graph, demo-minilm, demo-resnet]}
-  demo-synthetic-tmrn: {dataset: demo, model: tmrn, uses: features/demo-line}
-  demo-synthetic-mmks: {dataset: demo, model: mmks, uses: features, features: [demo-graph, demo-sif, demo-resnet], train: {epochs: 10}}
+  demo-synthetic-glance: {dataset: demo, model: glance, uses: features, features: [demo-graph, demo-minilm, demo-resnet], train: {epochs: 10}}
+  demo-synthetic-tmrn: {dataset: demo, model: tmrn, uses: features/demo-line, train: {epochs: 8}}
+  demo-synthetic-mmks: {dataset: demo, model: mmks, uses: features, features: [demo-graph, demo-sif, demo-resnet], train: {epochs: 6}}
   demo-synthetic-vmkgat: {dataset: demo, model: vmkgat, uses: features, features: [demo-graph, demo-vilbert], train: {epochs: 6}}
 
 # A cascade re-ranks the candidates of one or two of the runs above, which are not trained again for it.
 cascades:
   ml-100k-cascade: {dataset: ml-100k, sources: [ml-100k-glance, ml-100k-vstan], uses: features/ml-100k-graph}
-  demo-synthetic-cascade: {dataset: demo, sources: [demo-synthetic-glance-content, demo-synthetic-vstan], uses: features/demo-graph}
+  demo-synthetic-cascade: {dataset: demo, sources: [demo-synthetic-glance, demo-synthetic-vstan], uses: features/demo-graph}
 
 # Tables and sweeps for the report, as `nextitem add study` writes them.
 studies: {}

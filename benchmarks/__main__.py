@@ -1,10 +1,10 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from benchmarks import accuracy, attention, loading, scale, serving, training
+from benchmarks import accuracy, attention, limits, loading, scale, serving, speed, training
 from benchmarks.measure import describe_machine
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -111,6 +111,29 @@ def encoders_command(
 
     with TemporaryDirectory() as work:
         encoders.compare(path, format, text_model, sample, Path(work))
+
+
+@app.command("models")
+def models_command(names: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+    """Each model through `fit`, `recommend` and Python, on a small and a large synthetic shop."""
+    with TemporaryDirectory() as work:
+        speed.models(names or [], Path(work))
+
+
+@app.command("stages")
+def stages_command() -> None:
+    """Each stage under `dvc repro`, on the same two shops."""
+    with TemporaryDirectory() as work:
+        speed.stages(Path(work))
+
+
+@app.command("limits")
+def limits_command(
+    extreme: Literal["events", "items", "session"], models: Annotated[list[str] | None, typer.Argument()] = None
+) -> None:
+    """Yoochoose's full size, a million items, or one session of 100,000 events."""
+    with TemporaryDirectory() as work:
+        getattr(limits, extreme)(models or ["glance"], Path(work))
 
 
 @app.command("scale")

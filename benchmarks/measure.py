@@ -13,6 +13,7 @@ from time import perf_counter
 from typing import Any
 
 HERE = Path(__file__).parent
+NEXTITEM = Path(sys.executable).with_name("nextitem")
 THREADS = os.environ.get("OMP_NUM_THREADS", "2")
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS")
 
@@ -53,7 +54,7 @@ def ours(*arguments: object) -> Measured:
 
 def fit(path: Path, format_name: str, model: str, out: Path, *settings: str) -> Measured:
     options = ["--format", format_name, "--model", model, "--out", out, *(f"--set={value}" for value in settings)]
-    return measure(Path(sys.executable).with_name("nextitem"), "fit", path, *options)
+    return measure(NEXTITEM, "fit", path, *options)
 
 
 def peer(name: str, work: Path, *arguments: object) -> Measured:

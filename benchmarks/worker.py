@@ -69,6 +69,19 @@ def top_n(folder: str, model: str) -> dict[str, float]:
     }
 
 
+def latency(folder: str, sessions_file: str) -> dict[str, float]:
+    import numpy as np
+
+    import nextitem
+
+    recommender, lines, seconds = nextitem.load(folder), Path(sessions_file).read_text().splitlines(), []
+    for line in lines[:: max(1, len(lines) // 200)]:
+        started = perf_counter()
+        recommender.recommend(line.split())
+        seconds.append(perf_counter() - started)
+    return {"median": np.median(seconds), "p99": np.quantile(seconds, 0.99)}
+
+
 def _features(run, work: Path) -> list[Path]:
     """Those that `fit` would build."""
     from nextitem.project.fit import BLOCKS
@@ -79,5 +92,5 @@ def _features(run, work: Path) -> list[Path]:
 
 
 if __name__ == "__main__":
-    task = {"generate": generate, "prepare": prepare, "epoch": epoch, "top_n": top_n}[sys.argv[1]]
+    task = {"generate": generate, "prepare": prepare, "epoch": epoch, "top_n": top_n, "latency": latency}[sys.argv[1]]
     print(json.dumps(task(*sys.argv[2:])))

@@ -35,7 +35,10 @@ def command() -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_args, **_kwargs: notes.warning("%s", message)
             yield
-    except (InputError, OSError) as error:
+    except Exception as error:
+        # polars reports a full disk under an error class of its own.
+        if not (isinstance(error, InputError | OSError) or "(os error " in str(error)):
+            raise
         notes.error("%s", error)
         sys.exit(1)
     finally:

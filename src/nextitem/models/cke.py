@@ -1,10 +1,11 @@
 """CKE: matrix factorisation in which an item's vector adds its entity's, which TransR trains."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
+from nextitem.models.parts.base import Profile
 from nextitem.models.parts.entities import Entities, Modalities
 from nextitem.models.parts.inputs import Inputs
 from nextitem.models.parts.neural import Schedule
@@ -39,6 +40,11 @@ class CKE(Personal):
     citation = "Zhang et al., Collaborative Knowledge Base Embedding for Recommender Systems, KDD 2016"
     requires = frozenset({"graph"})
     graph_defaults = {"min_triples": 3}
+
+    @classmethod
+    def defaults(cls, profile: Profile) -> dict[str, Any]:
+        train = {"loss": "softmax", "negatives": 256, "shared_negatives": True, "l2": 0.05}
+        return {"train": super().defaults(profile)["train"] | train}
 
     def network(self, inputs: Inputs, people: int) -> Network:
         return Layers(self.config, inputs, people)

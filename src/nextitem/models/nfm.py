@@ -53,7 +53,7 @@ class NFM(Personal):
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
-        return {"train": super().defaults(profile)["train"] | {"negatives": 4, "shared_negatives": False, "epochs": 20}}
+        return {"train": super().defaults(profile)["train"] | {"epochs": 20}}
 
     def build(self) -> None:
         super().build()

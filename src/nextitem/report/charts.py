@@ -27,7 +27,8 @@ _STYLE = {
     "font": "sans-serif",
     "view": {"stroke": None},
     "axis": {"gridColor": "#eceff3", "domainColor": "#cbd2dc", "tickColor": "#cbd2dc", "titleFontWeight": "normal"}
-    | {"labelColor": "#556070", "titleColor": "#556070", "labelFontSize": 11, "titleFontSize": 12, "tickCount": 5},
+    | {"labelColor": "#556070", "titleColor": "#556070", "labelFontSize": 11, "titleFontSize": 12, "tickCount": 5}
+    | {"titlePadding": 10},
 }
 _LINES = {"type": "line", "point": {"size": 28, "opacity": 1}, "strokeWidth": 2}
 

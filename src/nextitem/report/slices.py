@@ -30,7 +30,7 @@ def by_target(results: Results) -> dict[str, Slices]:
     return {
         "Popularity": _sliced(results, results.cases["popularity"], list(POPULARITY)),
         "In the history": _sliced(results, results.cases["is_repeat"], ["new", "repeat"]),
-        "": _sliced(results, np.zeros_like(results.cases["popularity"]), ["all"]),
+        "Overall": _sliced(results, np.zeros_like(results.cases["popularity"]), ["all"]),
     }
 
 

@@ -81,7 +81,8 @@ class Negatives:
 
     def draw_each(self, random: np.random.Generator, cases: int) -> np.ndarray:
         """[cases, count], drawn independently."""
-        return random.choice(len(self.chances), (cases, self.count), p=self.chances / self.chances.sum())
+        counts = random.multinomial(cases * self.count, self.chances / self.chances.sum())  # no search for each draw
+        return random.permutation(np.arange(len(counts)).repeat(counts)).reshape(cases, self.count)
 
 
 def _chances(weights: np.ndarray, count: int) -> np.ndarray:

@@ -60,7 +60,8 @@ class Personal(NeuralModel):
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
-        train = {"loss": "bpr", "negatives": 64, "sampling_power": 0.1, "l2": 0.01, "item_learning_rate": 0.25}
+        train = {"loss": "bpr", "negatives": 4, "shared_negatives": False, "sampling_power": 0.1}
+        train |= {"l2": 0.01, "item_learning_rate": 0.25}
         return {"train": train | {"epochs": 30, "batch_size": max(256, profile.cases // 32), "patience": 10}}
 
     @abstractmethod
