@@ -13,7 +13,7 @@ from ir_measures import RR, R, nDCG
 from nextitem.core.arrays import Ragged
 from nextitem.core.errors import InputError
 from nextitem.evaluation.metrics import measure
-from nextitem.evaluation.ranking import MISS, Ranker
+from nextitem.evaluation.ranking import MISS, Ranker, best
 from nextitem.prepare.vocabulary import number_catalogue
 
 
@@ -101,3 +101,11 @@ def test_an_empty_history_falls_back_on_popularity():
 def test_a_score_that_is_no_number_is_an_error(bad):
     with pytest.raises(InputError, match="NaN"):
         ranker([[3, 2, bad]]).rank(queries_of([[0]], [[0]]), 1)
+
+
+def test_a_very_long_list_starts_like_a_short_one():
+    scores = np.random.default_rng(0).integers(-1, 400, (3000, 3)).astype(np.float32)
+    scores[scores < 0] = -np.inf
+    (items, values), short = best(scores, 3000), best(scores, 1000)
+    np.testing.assert_array_equal([items[:, :1000], values[:, :1000]], short)
+    np.testing.assert_array_equal((items >= 0).sum(1), np.isfinite(scores).sum(0))

@@ -37,9 +37,9 @@ def command() -> Iterator[None]:
             yield
     except Exception as error:
         # polars reports a full disk under an error class of its own.
-        if not (isinstance(error, InputError | OSError) or "(os error " in str(error)):
+        if not (isinstance(error, InputError | OSError | MemoryError) or "(os error " in str(error)):
             raise
-        notes.error("%s", error)
+        notes.error("%s", str(error) or "Out of memory.")
         sys.exit(1)
     finally:
         notes.removeHandler(handler)

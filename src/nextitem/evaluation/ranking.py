@@ -15,6 +15,8 @@ Scorer = Callable[[Queries, np.ndarray], None]
 
 MISS = 0  # the rank of a target that cannot be recommended: unseen in training, or excluded
 KEPT_CANDIDATES = 64  # the length of the validation lists that a run keeps
+_INSERTED = 1024  # longer lists are sorted, since inserting costs the square of their length
+_MOST_LISTED = 2**30
 _BLOCK_QUERIES, _BLOCK_SCORES = 256, 2**26
 
 
@@ -37,6 +39,10 @@ class Ranker:
     def rank(self, queries: Queries, k: int) -> Ranking:
         items, targets = len(self.popularity), queries.targets
         shape = len(queries), min(k, items)
+        if shape[0] * shape[1] > _MOST_LISTED:
+            raise InputError(
+                f"{shape[0]:,} lists of {shape[1]:,} items are over a billion entries. Lower k, or ask in parts."
+            )
         ranking = Ranking(
             ranks=np.full(len(targets.values) if targets else 0, MISS, np.int32),
             items=np.full(shape, -1, np.int32),
@@ -85,6 +91,10 @@ def restrict(queries: Queries, scores: np.ndarray, exclude_seen: bool, blank: np
 
 def best(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """The k best items of each query and their scores, each [queries, k]."""
+    if k > _INSERTED and (scores < np.inf).all():
+        order = np.argsort(-scores.T, kind="stable")[:, :k]
+        ordered = np.take_along_axis(scores.T, order, 1)
+        return np.where(ordered > -np.inf, order, -1).astype(np.int32), ordered
     shape = scores.shape[1], k
     items, values = np.full(shape, -1, np.int32), np.full(shape, -np.inf, np.float32)
     if not keep_best(scores, items, values, _first_bars(scores, k)):

@@ -90,7 +90,9 @@ def learning_curves(table: Table) -> Chart | None:
         for label, curve in curves.items()
         for point in curve
     ]
-    x = {"type": "quantitative", "title": "epoch", "scale": {"zero": False, "nice": False}, "axis": {"tickMinStep": 1}}
+    last = max(map(len, curves.values()), default=1)
+    ticks = {"values": list(range(1, last + 1, -(-last // 6))), "format": "d"}
+    x = {"type": "quantitative", "title": "epoch", "scale": {"zero": False, "nice": False}, "axis": ticks}
     legend = {label: palette[label] for label in curves}
     return _draw("Learning curves", rows, x, "validation recall@20", legend, {"mark": _LINES | {"point": False}})
 
