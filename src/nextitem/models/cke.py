@@ -9,7 +9,7 @@ from nextitem.models.parts.base import Profile
 from nextitem.models.parts.entities import Entities, Modalities
 from nextitem.models.parts.inputs import Inputs
 from nextitem.models.parts.neural import Schedule
-from nextitem.models.parts.personal import Factors, Network, Personal, PersonalConfig
+from nextitem.models.parts.personal import SOFTMAX, Factors, Network, Personal, PersonalConfig
 from nextitem.models.parts.translation import Translation, TranslationConfig
 from nextitem.models.parts.triples import Triples
 
@@ -43,8 +43,7 @@ class CKE(Personal):
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
-        train = {"loss": "softmax", "negatives": 256, "shared_negatives": True, "l2": 0.05}
-        return {"train": super().defaults(profile)["train"] | train}
+        return {"train": super().defaults(profile)["train"] | SOFTMAX | {"l2": 0.05}}
 
     def network(self, inputs: Inputs, people: int) -> Network:
         return Layers(self.config, inputs, people)

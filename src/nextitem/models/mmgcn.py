@@ -15,7 +15,7 @@ from nextitem.models.parts.edges import Edges
 from nextitem.models.parts.entities import Modalities, ModalityConfig, chosen_features
 from nextitem.models.parts.inputs import Inputs
 from nextitem.models.parts.layers import Table, unit
-from nextitem.models.parts.personal import Factors, Network, Personal, PersonalConfig
+from nextitem.models.parts.personal import SOFTMAX, Factors, Network, Personal, PersonalConfig
 from nextitem.models.parts.triples import Neighbourhoods, Triples
 
 
@@ -77,7 +77,7 @@ class MMGCN(Personal):
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
-        return {"train": super().defaults(profile)["train"] | {"epochs": 20, "item_learning_rate": 0.1, "l2": 0.001}}
+        return {"train": super().defaults(profile)["train"] | SOFTMAX | {"epochs": 20, "item_learning_rate": 0.1}}
 
     def network(self, inputs: Inputs, people: int) -> Network:
         return Layers(self.config, inputs, people)

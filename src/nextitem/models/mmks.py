@@ -75,9 +75,7 @@ class MMKS(GraphModel):
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
-        return {
-            "train": {"epochs": profile.epochs(5), "learning_rate": 0.006, "negatives": 512} | profile.long_schedule(5)
-        }
+        return {"train": {"epochs": profile.epochs(6), "learning_rate": 0.008} | profile.long_schedule(5)}
 
     def build(self) -> None:
         config, d = self.config, self.config.dim

@@ -46,7 +46,7 @@ class Collaborative(GraphModel, Personal):
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
         train = {"negatives": 256, "learning_rate": 0.005, "item_learning_rate": 0.03, "patience": 10}
-        return {"train": train | {"epochs": 12, "batch_size": max(256, profile.cases // 24)}}
+        return {"train": train | {"epochs": 20, "batch_size": max(256, profile.cases // 24)}}
 
     def attended(self) -> Attended:
         assert isinstance(self.scaffold, Propagation)

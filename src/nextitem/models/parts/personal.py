@@ -21,6 +21,8 @@ from nextitem.models.parts.item_table import ItemTable
 from nextitem.models.parts.layers import Table
 from nextitem.models.parts.neural import NeuralConfig, NeuralModel, SideTask
 
+SOFTMAX = {"loss": "softmax", "negatives": 256, "shared_negatives": True}  # in place of BPR
+
 
 class PersonalConfig(NeuralConfig):
     dim: PositiveInt = 64
