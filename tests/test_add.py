@@ -3,12 +3,15 @@
 import numpy as np
 import polars as pl
 import pytest
-from helpers import ROOT, invoke, read_json, read_params, run_stages
+from helpers import ROOT, Ingested, invoke, read_json, read_params, run_stages
 
 import nextitem
 from nextitem.core.errors import InputError
 from nextitem.project.check import check
 from nextitem.project.params import Params
+from nextitem.training.job import Job
+from nextitem.training.settings import Run
+from nextitem.training.tuning import open_study, search
 
 DEFAULT = (ROOT / "params.yaml").read_text()
 
@@ -114,3 +117,27 @@ def test_seeds_trials_and_a_cascade_over_embeddings_reach_the_export(tmp_path, s
     assert set(pl.read_csv(project / "exports/raw/lists/sessions.csv", infer_schema=False)["query"]) == set(
         events["session"]
     )
+
+
+@pytest.mark.parametrize("name", ["clicks.csv", "events.csv", "log.txt", "2024 export.dat"])
+def test_a_copied_file_is_read_with_the_next_one_beside_it(tmp_path, shop, name):
+    events = pl.read_csv(shop / "raw" / "events.csv", infer_schema=False)
+    events.head(-100).write_csv(tmp_path / name)
+    invoke(tmp_path, "init", "project", "--from", name, "--model", "pop")
+    (entry,) = read_params(tmp_path / "project")["datasets"].values()
+    events.tail(100).write_csv(tmp_path / "project" / entry["path"] / f"next{name[-4:]}")
+    assert len(Ingested(tmp_path / "project" / entry["path"], tmp_path / "tables", **entry["columns"]).events) == len(
+        events
+    )
+
+
+def test_tuning_prunes_stops_in_time_and_leaves_the_runs_own_keys(shop):
+    job = Job(Run("glance", {"dim": 8, "heads": 1}, {"epochs": 4}, fixed=["dim"]), shop / "split")
+    study = open_study("test", seed=0)
+    search(job, study, trials=10, seconds=0)
+    assert [trial.params for trial in study.trials] == [{}]
+    search(job, study, trials=10)
+    assert len(study.trials) == 10
+    assert any(len(trial.intermediate_values) < 4 and trial.state.name == "PRUNED" for trial in study.trials)
+    assert {"heads", "train.learning_rate"} <= study.trials[1].params.keys()
+    assert "dim" not in study.trials[1].params

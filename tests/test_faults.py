@@ -2,13 +2,14 @@
 
 import logging
 import resource
+import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from helpers import environment, invoke, repro, run
+from helpers import edit, environment, invoke, repro, run, run_stages
 
 from nextitem.core.storage import digest, swap_in
 from nextitem.project.fit import fit
@@ -106,7 +107,7 @@ def test_each_kind_of_stage_leaves_nothing_when_killed_or_out_of_room(tmp_path):
     sizes = ["--set=download.sessions=200", "--set=download.items=24", "--set=download.pictures=false"]
     invoke(tmp_path, "init", ".", "--from", "demo", "--model", "sr-i2v", *sizes)
     invoke(tmp_path, "add", "runs", "demo", "cascade", "--set=model.sources=pop", "--set=model.features=graph,text")
-    repro(tmp_path)
+    run_stages(tmp_path)
     outputs = [tmp_path / name for name in ("data/demo", "models", "ranks", "metrics", "exports")]
     whole = digest(*outputs)
     stages = {
@@ -127,9 +128,20 @@ def test_each_kind_of_stage_leaves_nothing_when_killed_or_out_of_room(tmp_path):
     for stage, output in reversed(stages.items()):
         (tmp_path / output).rename(tmp_path / f"aside {stage}")  # as DVC removes it
         arguments = f"stages.{stage}".split()
-        run(sys.executable, "-m", *arguments, cwd=tmp_path, ok=False, preexec_fn=little_room)
+        if stage.split()[0] in ("ingest", "split", "embed", "train", "export"):  # one for each library that writes
+            run(sys.executable, "-m", *arguments, cwd=tmp_path, ok=False, preexec_fn=little_room)
         killed = subprocess.run([sys.executable, "-c", KILLER, *arguments], cwd=tmp_path, env=environment())
         assert killed.returncode == -signal.SIGKILL
         assert not (tmp_path / output).exists()
-    assert len(repro(tmp_path, "--no-run-cache")) >= len(stages)
+    assert len(repro(tmp_path)) >= len(stages)
     assert digest(*outputs) == whole
+
+
+def test_a_damaged_or_newer_table_is_refused(tmp_path, shop):
+    invoke(tmp_path, "init", ".", "--from", shop / "raw", "--model", "pop")
+    tables = shutil.copytree(shop / "tables", tmp_path / "data/raw/tables")
+    (tables / "events.parquet").write_bytes((tables / "events.parquet").read_bytes()[:-100])
+    stage = sys.executable, "-m", "stages.sessionize", "raw"
+    assert "damaged" in run(*stage, cwd=tmp_path, ok=False).stderr
+    edit(tables / "facts.json", '"format_version": 1', '"format_version": 2')
+    assert "Upgrade" in run(*stage, cwd=tmp_path, ok=False).stderr

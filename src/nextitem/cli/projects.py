@@ -1,6 +1,7 @@
 """The subcommands that train, and that make or edit a project."""
 
 import json
+import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -61,7 +62,7 @@ def fit(
 
 def tune(
     run: Annotated[str, typer.Argument(help="A run of params.yaml.")],
-    trials: Annotated[int, typer.Option(min=1, help="Stop at this many, counting earlier ones.")] = 30,
+    trials: Annotated[int | None, typer.Option(min=1, help="Stop at this many in all. Without --time: 30.")] = None,
     time: Annotated[str | None, typer.Option(help="Stop after this long, such as 20m.")] = None,
     write: Annotated[bool, typer.Option("--write", help="Put the best values into params.yaml.")] = False,
     storage: Annotated[str | None, typer.Option(help="A database URL for Optuna. Default: a file in tuning/.")] = None,
@@ -69,7 +70,7 @@ def tune(
     """Search a run's settings on validation. A second call goes on from the first."""
     from nextitem.project.tune import tune as tune_run
 
-    print(json.dumps(tune_run(run, trials, time, write, storage)))
+    print(json.dumps(tune_run(run, trials or (sys.maxsize if time else 30), time, write, storage)))
 
 
 @add.command("dataset")

@@ -36,7 +36,9 @@ def command() -> Iterator[None]:
             warnings.showwarning = lambda message, *_args, **_kwargs: notes.warning("%s", message)
             yield
     except Exception as error:
-        # polars reports a full disk under an error class of its own.
+        # polars reports a full disk and a damaged table under one error class of its own.
+        if str(error).startswith("parquet: ") and "(os error " not in str(error):
+            error = InputError(f"A table is damaged ({error}). `dvc repro` builds it again.")
         if not (isinstance(error, InputError | OSError | MemoryError) or "(os error " in str(error)):
             raise
         notes.error("%s", str(error) or "Out of memory.")

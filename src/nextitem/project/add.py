@@ -11,8 +11,8 @@ from nextitem.core.console import notes
 from nextitem.core.errors import InputError, unknown
 from nextitem.core.feature import KINDS
 from nextitem.core.settings import Values, merge
+from nextitem.datasets.formats.table import is_event_table
 from nextitem.datasets.parsing.source import Source, matches
-from nextitem.datasets.parsing.user_file import table_files
 from nextitem.datasets.settings import ColumnSettings
 from nextitem.datasets.side_files import SIDE_FILES
 from nextitem.models import model_class
@@ -75,7 +75,7 @@ class Additions:
         if not is_preset:
             entry |= {
                 "path": self._place(path, name),
-                "columns": _all_alike(path) if entry["format"] == "table" else {},
+                "columns": _files_setting(path) if entry["format"] == "table" else {},
             }
         entry |= {block: merge(block, entry[block], given.get(block)) for block in DATASET_BLOCKS}
         self.editor.put("datasets", name, entry)
@@ -168,11 +168,10 @@ class Additions:
         self.editor.add("exports", dataset, {"dataset": dataset, "k": 20, **values})
 
 
-def _all_alike(path: Path) -> dict[str, str]:
-    """Beside a file named `events`, no other is read by default; but next week's may have any name."""
-    names = [
-        file.name
-        for file in Source(path, ColumnSettings.parse("columns")).all(*table_files("*"))
-        if not matches(file.name, SIDE_FILES)
-    ]
+def _files_setting(path: Path) -> dict[str, str]:
+    """So that a folder's reader takes these files, and next week's whatever its name."""
+    source = Source(path, ColumnSettings.parse("columns"))
+    if source.named_directly and not is_event_table(path.name):
+        return {"files": f"*{path.suffix}" if path.suffix else path.name}
+    names = [file.name for file in source.all("*") if is_event_table(file.name) and not matches(file.name, SIDE_FILES)]
     return {"files": "*"} if names and all(matches(name, ["events*"]) for name in names) else {}

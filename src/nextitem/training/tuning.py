@@ -73,7 +73,7 @@ def _attempt(job: Job, study: optuna.Study, space: dict[str, Range | list[Any]],
 
     def watch(figure: float) -> None:
         trial.report(figure, next(epochs))
-        if trial.should_prune():
+        if values and trial.should_prune():
             raise optuna.TrialPruned
         if monotonic() > deadline:
             raise _OutOfTimeError

@@ -62,14 +62,13 @@ def _event_files(source: Source) -> list[TextFile]:
     if source.settings.files:
         files = [file for file in tables if PurePath(file.name).match(source.settings.files)]
         if source.settings.files == "*":
-            files = [file for file in files if _is_table(file)]
+            files = [file for file in files if is_event_table(file.name)]
     elif source.named_directly:
         files = [file for file in tables if file.path in source.named_directly]
     else:
-        tables = [file for file in tables if matches(file.name, table_files("*"))]
-        files = [file for file in tables if matches(file.name, table_files("events*"))]
-        files = files or [file for file in tables if not matches(file.name, ["*.txt"])]
-        if ignored := [file.name for file in tables if file not in files and not matches(file.name, ["*.txt"])]:
+        tables = [file for file in tables if is_event_table(file.name)]
+        files = [file for file in tables if matches(file.name, ["events*"])] or tables
+        if ignored := [file.name for file in tables if file not in files]:
             notes.warning(
                 "Not read, because there is an events file: %s. columns.files can pick others.", some(ignored)
             )
@@ -81,10 +80,9 @@ def _event_files(source: Source) -> list[TextFile]:
     return files
 
 
-def _is_table(file: TextFile) -> bool:
-    return matches(file.name, table_files("*")) and (
-        matches(file.name, ["events*"]) or not matches(file.name, ["*.txt"])
-    )
+def is_event_table(name: str) -> bool:
+    """A text file is more often a note."""
+    return matches(name, table_files("*")) and (matches(name, ["events*"]) or not matches(name, ["*.txt"]))
 
 
 def _items(source: Source, events: pl.DataFrame, rest: Sheet, column: str) -> pl.DataFrame:
