@@ -234,3 +234,10 @@ def test_a_comma_that_could_be_either_mark_is_not_guessed(read):
         read(content)
     assert read(content, decimal=".").events["position"].to_list() == [1000, 2]
     assert read(content.replace("1,000", "1,5")).events["position"].to_list() == [1.5, 2]
+
+
+def test_a_blank_line_in_a_late_block_neither_loses_nor_repeats_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr("nextitem.datasets.parsing.delimited._BLOCK_BYTES", 200)
+    rows = [f"u,{n},{n}" for n in range(500)]
+    (tmp_path / "events.csv").write_text("\n".join(["user,item,position", *rows[:400], "  ", *rows[400:]]))
+    assert Ingested(tmp_path / "events.csv", tmp_path / "tables").events["item"].to_list() == list(map(str, range(500)))

@@ -51,18 +51,32 @@ class Delimited:
     def _frames(self) -> Iterator[pl.DataFrame]:
         if next(islice(self.file.lines(), self.skip_lines, None), None) is None:
             return
-        try:
-            with self.file.open() as stream, ThreadPoolExecutor(1) as ahead:
-                batches = iter(self._reader(stream))
-                coming = ahead.submit(next, batches, None)
-                while (batch := coming.result()) is not None:
-                    coming = ahead.submit(next, batches, None)
-                    yield pl.DataFrame(batch)
-        except (pa.ArrowInvalid, UnicodeError, OSError) as error:
-            self._check()
-            raise InputError(f"{self.file.name} cannot be read: {error}") from None
+        done = 0
+        # Arrow lets go of a Python callback on a thread of its own, which aborts a process that is exiting by then.
+        # So it gets one only when the rows of another length have proved to be blank.
+        for skip_blanks in False, True:
+            try:
+                rows = 0
+                for frame in self._batches(skip_blanks):
+                    if rows + len(frame) > done:
+                        yield frame[done - rows :]
+                    rows += len(frame)
+                    done = max(done, rows)
+                return
+            except (pa.ArrowInvalid, UnicodeError, OSError) as error:
+                if skip_blanks or any(self._is_ragged(record) for _, record in self._records(strict=False)):
+                    self._check()
+                    raise InputError(f"{self.file.name} cannot be read: {error}") from None
 
-    def _reader(self, stream: pa.NativeFile) -> arrow_csv.CSVStreamingReader:
+    def _batches(self, skip_blanks: bool) -> Iterator[pl.DataFrame]:
+        with self.file.open() as stream, ThreadPoolExecutor(1) as ahead:
+            batches = iter(self._reader(stream, skip_blanks))
+            coming = ahead.submit(next, batches, None)
+            while (batch := coming.result()) is not None:
+                coming = ahead.submit(next, batches, None)
+                yield pl.DataFrame(batch)
+
+    def _reader(self, stream: pa.NativeFile, skip_blanks: bool) -> arrow_csv.CSVStreamingReader:
         reading = arrow_csv.ReadOptions(
             column_names=list(self.columns),
             skip_rows=self.skip_lines,
@@ -74,8 +88,9 @@ class Delimited:
             delimiter=self.delimiter,
             quote_char='"' if self.quoted else False,
             newlines_in_values=self.quoted,
-            invalid_row_handler=lambda row: "error" if row.text.strip(f' \t"{self.delimiter}') else "skip",
         )
+        if skip_blanks:
+            parsing.invalid_row_handler = lambda row: "error" if row.text.strip(f' \t"{self.delimiter}') else "skip"
         converting = arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(self.columns, pa.string()), null_values=[""], strings_can_be_null=True
         )
@@ -93,9 +108,12 @@ class Delimited:
         except csv.Error:
             raise InputError(f"{self.file.name}, line {line}: a quote opens here and is not closed properly.") from None
 
+    def _is_ragged(self, record: list[str]) -> bool:
+        return len(record) != len(self.columns) and bool("".join(record).strip())
+
     def _check(self) -> None:
         for line, record in self._records(strict=True):
-            if len(record) != len(self.columns) and "".join(record).strip():
+            if self._is_ragged(record):
                 cause = "is cut off" if len(record) < len(self.columns) else f"has a stray {self.delimiter!r}"
                 raise InputError(
                     f"{self.file.name}, line {line}: {len(record)} fields where {len(self.columns)} are expected. "
