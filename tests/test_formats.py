@@ -243,5 +243,5 @@ def test_the_sessions_format_drops_nothing_from_test(tmp_path):
 @pytest.mark.parametrize("name", ["kkbox", "jdata"])
 def test_mmks_runs_from_the_raw_layout_and_beats_popularity(name, tmp_path):
     write_shop(tmp_path / "raw", name, SMALL)
-    mmks, pop = (fit(tmp_path / "raw", name, model, tmp_path / model, ["train.epochs=3"]) for model in ("mmks", "pop"))
+    mmks, pop = (fit(tmp_path / "raw", name, model, tmp_path / model, ["train.epochs=8"]) for model in ("mmks", "pop"))
     assert mmks["recall@20"] > 1.2 * pop["recall@20"]
