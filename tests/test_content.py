@@ -36,7 +36,7 @@ def figures(path, model, *settings):
     ("signal", "model", "feature", "sizes"),
     [
         ("taxonomy", "sasrec", "graph", {}),
-        ("attribute", "glance", "graph", {}),
+        ("attribute", "glance", "graph", {"sessions": 700}),
         ("text", "gru4rec", "text", {}),
         ("image", "glance", "image", {}),
         ("text", "cascade", "text", {"sessions": 600}),

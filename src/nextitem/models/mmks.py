@@ -75,7 +75,8 @@ class MMKS(GraphModel):
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
-        return {"train": {"epochs": profile.epochs(6), "learning_rate": 0.008} | profile.long_schedule(5)}
+        rate = 0.008 / min(4, profile.shortfall)  # in small batches a higher one makes all items alike for many epochs
+        return {"train": {"epochs": profile.epochs(6), "learning_rate": rate} | profile.long_schedule(5)}
 
     def build(self) -> None:
         config, d = self.config, self.config.dim
