@@ -12,6 +12,7 @@ from nextitem.models import model_names
 
 SIZES = [{"sessions": 20_000 * times, "items": 3000 * times, "users": 5000 * times} for times in (1, 10)]
 ONE_EPOCH = ("train.epochs=1", "train.refit=false")
+_FEW_CASES = ("split.test=0.01", "split.valid=0.01")  # ranking costs cases x items, which would hide all else
 
 
 def _shops(work: Path) -> list[Path]:
@@ -39,7 +40,7 @@ def models(names: list[str], work: Path) -> None:
         for shop, sizes in zip(shops, SIZES, strict=True):
             queries = work / "queries.txt"
             queries.write_text("".join(f"p{n % 97} p{n % 89} p{n % 83}\n" for n in range(sizes["sessions"] // 20)))
-            trained = fit(shop, "table", name, work / "model", *ONE_EPOCH)
+            trained = fit(shop, "table", name, work / "model", *ONE_EPOCH, *_FEW_CASES)
             one = measure(NEXTITEM, "recommend", work / "model", "p1", "p2")
             file = measure(NEXTITEM, "recommend", work / "model", "--input", queries, "--output", work / "top.csv")
             latency = ours("latency", work / "model", queries).result["median"]
@@ -53,7 +54,7 @@ def stages(work: Path) -> None:
     for shop in _shops(work):
         project = work / f"project-{shop.name}"
         chosen = [f"--model={name}" for name in ("cascade", "sr-i2v", "tmrn")]
-        measure(NEXTITEM, "init", project, "--from", shop, *chosen, *(f"--set={value}" for value in ONE_EPOCH[:1]))
+        measure(NEXTITEM, "init", project, "--from", shop, *chosen, *(f"--set={value}" for value in (ONE_EPOCH[0], *_FEW_CASES)))
         measure(
             NEXTITEM,
             "add",
