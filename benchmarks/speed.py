@@ -54,7 +54,15 @@ def stages(work: Path) -> None:
     for shop in _shops(work):
         project = work / f"project-{shop.name}"
         chosen = [f"--model={name}" for name in ("cascade", "sr-i2v", "tmrn")]
-        measure(NEXTITEM, "init", project, "--from", shop, *chosen, *(f"--set={value}" for value in (ONE_EPOCH[0], *_FEW_CASES)))
+        measure(
+            NEXTITEM,
+            "init",
+            project,
+            "--from",
+            shop,
+            *chosen,
+            *(f"--set={value}" for value in (ONE_EPOCH[0], *_FEW_CASES)),
+        )
         measure(
             NEXTITEM,
             "add",

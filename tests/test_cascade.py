@@ -106,7 +106,7 @@ def test_features_hold_what_their_names_say(shop):
     second = np.array([[9, 7, -1]], np.int32), np.array([[2, 1, -np.inf]], np.float32)
     candidates, rows = describe(queries_of([[5, 8, 5, 9]]), [first, second], [2, 3], counts)
     assert candidates.values.tolist() == [5, successor, 9, 7]
-    column = dict(zip(feature_names(["a", "b"], counts), rows.T.tolist(), strict=True))
+    column = dict(zip(feature_names(["a", "b"], [*inputs.content.relations, "random"]), rows.T.tolist(), strict=True))
     assert (column["visits"], column["steps since the last visit"]) == ([2, 0, 1, 0], [2, 0, 1, 0])
     assert (column["length"], column["share of repeats"]) == ([4] * 4, [0.25] * 4)
     assert column["a gap to the best"] == [0, -1, -3, -3]
@@ -117,6 +117,6 @@ def test_features_hold_what_their_names_say(shop):
     assert column["popularity"] == pytest.approx(view.popularity[candidates.values] / len(log) * 1e6)
     brands = dict(pl.read_csv(shop / "raw" / "items.csv").select("item", "brand").rows())
     same = [brands[view.item_ids[item]] == brands[view.item_ids[9]] for item in candidates.values]
-    assert column["relation 1: likeness to the last item"] == same
+    assert column["brand: likeness to the last item"] == same
     session = np.average(vectors[[9, 5, 8, 5]], axis=0, weights=0.7 ** np.arange(4))
-    assert column["vectors 0: likeness to the session"] == pytest.approx(vectors[candidates.values] @ session, abs=1e-4)
+    assert column["random: likeness to the session"] == pytest.approx(vectors[candidates.values] @ session, abs=1e-4)

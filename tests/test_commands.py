@@ -60,7 +60,7 @@ def test_python_calls(model):
     assert len(recommender.recommend(["p1"], k=10**6)) == 200
     assert recommender.recommend(["p1", "p2", "p2"]) == recommender.recommend(["p1", "p2"])  # repeats were collapsed
     assert recommender.recommend_many([]) == []
-    with pytest.raises(TypeError, match="list of ids"):
+    with pytest.raises(TypeError, match="not a string"):
         recommender.recommend("p1")
     with pytest.raises(InputError, match="k must"):
         recommender.recommend(["p1"], k=0)

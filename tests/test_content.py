@@ -74,6 +74,17 @@ def test_mmks_loses_a_tenth_without_the_planted_signal(tmp_path, signal, switch,
     assert without < 0.9 * whole
 
 
+def test_gru4rec_gains_from_actions(tmp_path):
+    path, settings = (
+        planted(tmp_path / "raw", "action", order=1, items=60, sessions=2500),
+        ["train.epochs=12", "evaluate.k=1"],
+    )
+    given, without = (
+        figures(path, "gru4rec", *settings, f"model.actions={on}")["recall@1"] for on in ("true", "false")
+    )
+    assert given > 1.05 * without
+
+
 def test_tmrn_gains_from_the_taxonomy_and_pdnn_from_the_graph(tmp_path):
     path = planted(tmp_path / "raw", "taxonomy")
     for model, without in ("tmrn", "model.hops=0"), ("pdnn", "embed.method=item2vec"):

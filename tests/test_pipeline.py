@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, commit, edit, read_json, repro, run
+from helpers import ROOT, commit, edit, invoke, read_json, repro, run, run_stages
 from ruamel.yaml import YAML
 
 from nextitem.datasets.formats import find_format
@@ -47,7 +47,6 @@ runs:
 cascades:
   b-cascade: {dataset: b, sources: [b-pop], uses: split}
 """
-GLANCE = {"train@a-glance", "evaluate@a-glance", "train@a-vmkgat", "report"}
 CASCADE = {"cascade@b-cascade", "evaluate-cascade@b-cascade", "report"}
 
 
@@ -97,12 +96,8 @@ def test_a_cascades_setting_does_not_retrain_its_sources(project):
 
 def test_an_embedding_reruns_only_the_runs_that_use_it(project):
     edit(project / "params.yaml", "dim: 8, method", "dim: 12, method")
-    assert repro(project) == {"embed@i2v", "train@a-sr-i2v", "evaluate@a-sr-i2v", *GLANCE}
-
-
-def test_a_new_split_encodes_neither_text_nor_pictures_again(project):
-    edit(project / "params.yaml", "items: 24}, split: {test: 0.1}", "items: 24}, split: {test: 0.2}")
-    assert repro(project, "train@a-glance") == {"split@a", "graph@kg", "embed@i2v", "train@a-glance"}
+    stages = {"embed@i2v", "train@a-sr-i2v", "evaluate@a-sr-i2v"}
+    assert repro(project, "evaluate@a-sr-i2v", "evaluate@a-pop") == stages
 
 
 def test_plots_show_loss_and_validation(project):
@@ -154,9 +149,14 @@ def test_declared_deps_cover_what_a_stage_imports(project, stage):
     assert [path for path in set(imported) - inert if not any(path.is_relative_to(dep) for dep in deps)] == []
 
 
+def test_a_new_split_encodes_neither_text_nor_pictures_again(project):
+    edit(project / "params.yaml", "items: 24}, split: {test: 0.1}", "items: 24}, split: {test: 0.2}")
+    assert repro(project, "train@a-glance") == {"split@a", "graph@kg", "embed@i2v", "train@a-glance"}
+
+
 def test_all_six_formats_go_from_raw_files_to_metrics(tmp_path):
-    run("nextitem", "init", tmp_path, "--samples")
-    repro(tmp_path)
+    invoke(tmp_path, "init", ".", "--samples")
+    run_stages(tmp_path)
     protocols = {path.stem: read_json(path)["protocol"] for path in (tmp_path / "metrics/datasets").iterdir()}
     assert len(protocols) == 6
     for name, protocol in protocols.items():

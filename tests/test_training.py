@@ -162,17 +162,6 @@ def test_each_way_of_training_learns(split, values):
     assert measure(ranking, cases.targets, [20], view.items)["recall@20"] > 0.35  # popularity gives about 0.2
 
 
-def test_gru4rec_gains_from_actions(split):
-    view = split.view("train")
-    cases, figures = split.cases(VALID, view.items), []
-    for actions in False, True:
-        model = fit(split, model_values={"actions": actions}, epochs=12).model
-        figures.append(
-            measure(Ranker(model.score, view.popularity, False).rank(cases, 5), cases.targets, [5], 1)["mrr@5"]
-        )
-    assert figures[1] > figures[0]
-
-
 @pytest.mark.parametrize("target", [1, 2, 3])
 def test_the_repeat_bonus_goes_where_validation_points(target):
     def score(queries, out):

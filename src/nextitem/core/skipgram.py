@@ -5,28 +5,28 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from gensim.models import Word2Vec
-from gensim.models.word2vec import MAX_WORDS_IN_BATCH
 
 from nextitem.core.arrays import Ragged
 
 
 class _Sentences:
-    def __init__(self, sentences: Ragged) -> None:
-        self._sentences = sentences
+    def __init__(self, sentences: Ragged, longest: int) -> None:
+        self._sentences, self._longest = sentences, longest
 
     def __iter__(self) -> Iterator[list[int]]:
         words = self._sentences.values
         for start, end in pairwise(self._sentences.offsets.tolist()):
-            for first in range(start, end, MAX_WORDS_IN_BATCH):  # gensim would drop the rest of a longer sentence
-                yield words[first : min(end, first + MAX_WORDS_IN_BATCH)].tolist()
+            for first in range(start, end, self._longest):  # gensim would drop the rest of a longer sentence
+                yield words[first : min(end, first + self._longest)].tolist()
 
 
 def word2vec(sentences: Ragged, epochs: int, **settings: Any) -> tuple[np.ndarray, np.ndarray]:
     """The numbers that occur, ascending, and their vectors. One worker, since more would differ from run to run."""
+    from gensim.models.word2vec import MAX_WORDS_IN_BATCH, Word2Vec  # takes a second, which checking settings need not
+
     counts = np.bincount(sentences.values)
     words = np.flatnonzero(counts)
     model = Word2Vec(min_count=1, workers=1, **settings)
     model.build_vocab_from_freq(dict(zip(words.tolist(), counts[words].tolist(), strict=True)))
-    model.train(_Sentences(sentences), total_words=len(sentences.values), epochs=epochs)
+    model.train(_Sentences(sentences, MAX_WORDS_IN_BATCH), total_words=len(sentences.values), epochs=epochs)
     return words, model.wv.vectors[[model.wv.key_to_index[word] for word in words.tolist()]]

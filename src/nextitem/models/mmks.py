@@ -75,7 +75,8 @@ class MMKS(GraphModel):
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
-        rate = 0.008 / min(4, profile.shortfall)  # in small batches a higher one makes all items alike for many epochs
+        # Where items have few events each, fast dense layers make them all alike for many epochs.
+        rate = 0.008 * min(1, max(0.25, profile.cases / profile.items / 12))
         return {"train": {"epochs": profile.epochs(6), "learning_rate": rate} | profile.long_schedule(5)}
 
     def build(self) -> None:
