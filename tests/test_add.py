@@ -7,6 +7,8 @@ from helpers import ROOT, Ingested, invoke, read_json, read_params, run_stages
 
 import nextitem
 from nextitem.core.errors import InputError
+from nextitem.datasets.synthetic.shop import ShopSettings
+from nextitem.datasets.synthetic.write import write_shop
 from nextitem.project.check import check
 from nextitem.project.params import Params
 from nextitem.training.job import Job
@@ -141,3 +143,21 @@ def test_tuning_prunes_stops_in_time_and_leaves_the_runs_own_keys(shop):
     assert any(len(trial.intermediate_values) < 4 and trial.state.name == "PRUNED" for trial in study.trials)
     assert {"heads", "train.learning_rate"} <= study.trials[1].params.keys()
     assert "dim" not in study.trials[1].params
+
+
+@pytest.mark.parametrize(("protocol", "metric"), [("impressions", "auc"), ("random-per-user", "recall@20")])
+def test_the_other_tasks_reach_the_report_and_the_export(tmp_path, protocol, metric):
+    write_shop(tmp_path / "news", "mind", ShopSettings(sessions=1500, items=100, users=150, editions=3, taste=0.7))
+    options = [
+        "--format=mind",
+        "--model=pop",
+        "--model=kgat",
+        f"--set=split.protocol={protocol}",
+        "--set=train.epochs=2",
+    ]
+    invoke(tmp_path, "init", project := tmp_path / "project", "--from", "news", *options)
+    run_stages(project)
+    table = pl.read_csv(project / "metrics/leaderboard.csv")
+    assert table["metric"].to_list() == [metric] * 2
+    assert ((table["low"] <= table[metric]) & (table[metric] <= table["high"])).all()
+    assert pl.read_csv(project / "exports/news/lists/users.csv")["query"].n_unique() > 140

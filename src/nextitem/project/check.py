@@ -33,6 +33,8 @@ _BLOCKS = ("datasets", *_NEEDS, "models", "train", "evaluate", "report", "studie
 def check(params: Params) -> None:
     for block in params.blocks.keys() - set(_BLOCKS):
         raise unknown("block of params.yaml", block, _BLOCKS)
+    if absent := [block for block in _BLOCKS if block not in params.blocks]:
+        raise InputError(f"params.yaml lacks {some(absent)}. A block with nothing in it is written `name: {{}}`.")
     for name in params.block("models").keys() - set(model_names()):
         raise unknown("model", name, model_names())
     TrainSettings.parse("train", params.block("train"))

@@ -1,5 +1,6 @@
 """`nextitem tune`: a search that is kept on disk, and can be shared by several processes."""
 
+import os
 import subprocess
 import sys
 from math import inf
@@ -40,7 +41,9 @@ def tune(name: str, trials: int, budget: str | None, write: bool, storage: str |
     stages += [f"{params.block_of(path.name)}@{path.name}" for path in job.features]
     _FOLDER.mkdir(exist_ok=True)
     with FileLock(_FOLDER / "lock"):  # DVC refuses to run twice at once
-        if subprocess.run([sys.executable, "-m", "dvc", "repro", "--quiet", *stages], stdout=sys.stderr).returncode:
+        path_first = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}  # stages call `python`
+        repro = [sys.executable, "-m", "dvc", "repro", "--quiet", *stages]
+        if subprocess.run(repro, stdout=sys.stderr, env=os.environ | path_first).returncode:
             raise InputError(f"DVC could not build the inputs of {name}.")
         where = storage or JournalStorage(JournalFileBackend(str(_FOLDER / f"{name}.log")))
         study = open_study(f"{name}-{run_key(job.run, *inputs)}", where)
