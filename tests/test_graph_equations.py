@@ -223,6 +223,8 @@ def test_nfm(inputs):
         pooled = sum(first * second for first, second in combinations(features, 2))
         slow.append(model.out(model.hidden(pooled).relu()) + network.biases.weight[item] + entities[:, -1].sum())
     fast = model.match(*network(torch.tensor([0, 5]), torch.tensor([3, 9])))
+    users, items = network(torch.tensor([0, 5]), torch.tensor([3, 9]))
+    torch.testing.assert_close(model.match(users[:, None], items.expand(2, -1, -1))[:, 0], fast)
     assert_same(fast, torch.stack(slow).view(2, 2), model.parameters())
 
 

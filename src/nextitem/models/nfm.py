@@ -14,6 +14,8 @@ from nextitem.models.parts.inputs import Inputs
 from nextitem.models.parts.layers import Table
 from nextitem.models.parts.personal import Factors, Network, Personal, PersonalConfig
 
+_UNITS_AT_ONCE = 2**20
+
 
 class Config(PersonalConfig):
     hidden: PositiveInt = 32
@@ -72,7 +74,12 @@ class NFM(Personal):
 
     def match(self, users: Tensor, items: Tensor) -> Tensor:
         totals, products, biases = items.split(self.config.dim, -1)
-        pooled = torch.addcmul(
-            products[..., None, :, :], users[..., None, :], totals[..., None, :, :]
-        )  # [..., C, n, d]
-        return self.out(self.hidden(pooled).relu_())[..., 0] + biases.mT
+        if users.ndim > 2:  # each case has its own few items
+            return self.out(self.hidden(torch.addcmul(products, users, totals)).relu_()).mT + biases.mT
+        # W (u * a + b) = (W * u) a + W b: one matrix product for all pairs, in blocks that stay in cache.
+        weights, scores = (self.hidden.weight[:, None] * users).flatten(0, 1), []
+        size = max(1, _UNITS_AT_ONCE // len(weights))
+        for a, b in zip(totals.split(size), self.hidden(products).split(size), strict=True):
+            units = (weights @ a.T).view(-1, len(users), len(a)).add_(b.T.contiguous()[:, None]).relu_()
+            scores.append((self.out.weight @ units.flatten(1)).view(len(users), -1))
+        return torch.cat(scores, 1) + biases.T
