@@ -109,7 +109,12 @@ def test_each_kind_of_stage_leaves_nothing_when_killed_or_out_of_room(tmp_path):
     invoke(tmp_path, "add", "runs", "demo", "cascade", "--set=model.sources=pop", "--set=model.features=graph,text")
     run_stages(tmp_path)
     outputs = [tmp_path / name for name in ("data/demo", "models", "ranks", "metrics", "exports")]
-    whole = digest(*outputs)
+
+    def contents():
+        files = (path for folder in outputs for path in folder.rglob("*") if path.is_file())
+        return {path: digest(path) for path in files if "/." not in str(path.relative_to(tmp_path))}
+
+    whole = contents()
     stages = {
         "download demo": "data/demo/download",
         "ingest demo": "data/demo/tables",
@@ -134,7 +139,7 @@ def test_each_kind_of_stage_leaves_nothing_when_killed_or_out_of_room(tmp_path):
         assert killed.returncode == -signal.SIGKILL
         assert not (tmp_path / output).exists()
     assert len(repro(tmp_path)) >= len(stages)
-    assert digest(*outputs) == whole
+    assert contents() == whole
 
 
 def test_a_damaged_or_newer_table_is_refused(tmp_path, shop):

@@ -183,13 +183,15 @@ class MMKS(GraphModel):
         batch = Batch.latest(query, self.config.max_length, self.device)
         preferences, weights = self._attend(self.item_vectors(batch.items), batch)
         items, shares = batch.items.numpy(), (weights.abs() / weights.abs().sum().clamp_min(1e-12))[:, 0].numpy()
-        local, seen = float(self.gate.openness(preferences[0], self.catalogue[item])), np.unique(items).tolist()
+        local, seen = float(self.gate.openness(preferences[0], self.catalogue[item])), set(items.tolist())
+        found = super().explain(query, item, name)
+        seen &= {each for evidence in found for each in evidence.items}  # those that raise the score
         return [
             Evidence("Gate", "the last behaviour", local, (int(items[-1]),)),
             Evidence("Gate", "the whole session", 1 - local),
             *strongest(
                 Evidence("Attention in the session", name(each), float(shares[items == each].sum()), (each,))
-                for each in seen
+                for each in sorted(seen)
             ),
-            *super().explain(query, item, name),
+            *found,
         ]

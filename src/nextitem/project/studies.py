@@ -86,6 +86,8 @@ class _Study:
         blocks = {block: dict(self._given[block]) for block in RUN_BLOCKS}
         if model != self._system:
             blocks["model"] = {key: value for key, value in blocks["model"].items() if key in fields}
+        if model != self._system and not model_class(model).requires & {"vectors", "taxonomy"}:
+            blocks["embed"] = {}
         if method := row.get("embed.method"):
             known = type(parse_embed("embed", {"method": method})).model_fields
             blocks["embed"] = {key: value for key, value in blocks["embed"].items() if key in known}
