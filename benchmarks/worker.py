@@ -92,5 +92,8 @@ def _features(run, work: Path) -> list[Path]:
 
 
 if __name__ == "__main__":
+    from nextitem.core.process import speed_up
+
+    speed_up()
     task = {"generate": generate, "prepare": prepare, "epoch": epoch, "top_n": top_n, "latency": latency}[sys.argv[1]]
     print(json.dumps(task(*sys.argv[2:])))

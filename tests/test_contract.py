@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import torch
 from helpers import histories_of, queries_of, read_json, scores_of
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 import nextitem
 from nextitem.core.arrays import offsets_of, ranges
@@ -95,6 +97,32 @@ def test_every_parameter_is_trained_those_for_content_too(name, shop, split):
     list(trainer.epochs(1))
     after = trainer.model.named_parameters()
     assert [key for key, weight in after if weight.numel() and torch.equal(weight, before[key])] == []
+
+
+class Waits(TorchDispatchMode):
+    """Notes each operation that would copy from the host and wait for that. A read from `meta` fails by itself."""
+
+    def __init__(self):
+        super().__init__()
+        self.found = set()
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **(kwargs or {}))
+        tensors = [each for each in tree_leaves([args, kwargs, result]) if torch.is_tensor(each) and each.ndim]
+        if len({each.device for each in tensors}) > 1 and not (kwargs or {}).get("non_blocking"):
+            self.found.add(str(operation))
+        return result
+
+
+@pytest.mark.parametrize("name", NEURAL)
+def test_a_training_step_never_waits_for_the_device(name, shop, split, monkeypatch):
+    """`meta` stands in for a GPU: its tensors have shapes, but no values for the host to read."""
+    monkeypatch.setattr("nextitem.training.loop.choose_device", lambda _: torch.device("meta"))
+    trainer = Trainer(*set_up(name, shop, split, content=True, precision="float32"))
+    batches = trainer.begin(0)
+    with Waits() as waits:
+        assert trainer.step(next(batches)).is_meta
+    assert waits.found == set()
 
 
 def test_scores_ignore_later_items(subject, cases):

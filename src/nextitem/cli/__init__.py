@@ -8,6 +8,7 @@ from pathlib import Path
 from nextitem.cli import projects, serving
 from nextitem.cli.options import new_app
 from nextitem.core.console import command
+from nextitem.core.process import speed_up
 
 app = new_app("From interaction logs to evaluated next-item recommenders.")
 for function in projects.init, projects.fit, projects.tune, serving.recommend, serving.explain:
@@ -21,6 +22,7 @@ def main() -> None:
         if os.name == "posix":
             os.execv(sys.executable, arguments)
         sys.exit(subprocess.call(arguments))
+    speed_up()
     with command():
         app(prog_name="nextitem")
 

@@ -49,7 +49,7 @@ class ViLBERT(nn.Module):
         nn.init.constant_(self.match.weight, _MATCH_SCALE)
         self.to_word, self.to_class = nn.Linear(shape.text_dim, shape.text_dim), nn.Linear(shape.visual_dim, classes)
 
-    def embed(self, items: Items, paired: Tensor, hidden_regions: Tensor | None = None) -> States:
+    def embed(self, items: Items, paired: Tensor | None, hidden_regions: Tensor | None = None) -> States:
         features = normalize(items.features.float() - self.mean, dim=-1) * len(self.mean) ** 0.25
         if hidden_regions is not None:
             features = features * ~hidden_regions[..., None]
@@ -71,7 +71,7 @@ class ViLBERT(nn.Module):
 
         A few thousand pairs teach too little through one wrong text each.
         """
-        states = self.embed(items, torch.zeros(len(items.tokens), dtype=torch.bool, device=self.mean.device))
+        states = self.embed(items, None)
         pictures, texts = self._sides(through(self.layers, states, only_first=True))
         logits = pictures * self.match.weight @ texts.T
         own = torch.arange(len(logits), device=logits.device)

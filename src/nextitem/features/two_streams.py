@@ -26,12 +26,12 @@ class States(NamedTuple):
     words: Tensor  # [n, T, text_dim], CLS first
     regions: Tensor  # [n, 1 + R, visual_dim], IMG first
     is_word: Tensor  # [n, T]: false for padding
-    paired: Tensor  # [n]: false where a stream is empty; the other then passes co-attention unchanged
+    paired: Tensor | None  # [n]: where false, or for all if None, the streams pass co-attention unchanged
 
     def take(self, rows: Tensor) -> States:
         width = int(self.is_word[rows].sum(1).max())
         words, is_word = self.words[rows, :width].float(), self.is_word[rows, :width]
-        return States(words, self.regions[rows].float(), is_word, self.paired[rows])
+        return States(words, self.regions[rows].float(), is_word, None if self.paired is None else self.paired[rows])
 
 
 class Layer(nn.Module):
@@ -77,7 +77,7 @@ class CoAttention(nn.Module):
 
     def forward(self, states: States, kept: slice) -> States:
         words, regions, is_word, paired = states
-        if not paired.any():
+        if paired is None:
             return states
         return states._replace(
             words=torch.where(paired[:, None, None], self.text(words, regions), words),

@@ -108,7 +108,8 @@ def _encode(model: ViLBERT, items: Items, paired: np.ndarray) -> tuple[Arrays, l
     """The states below the last layers, and the outputs for CLS and IMG."""
     device, width, parts = model.mean.device, items.tokens.shape[1], []
     for rows in np.array_split(np.arange(len(paired)), -(-len(paired) // 64)):
-        states = model.embed(items.take(rows, rows, device), torch.from_numpy(paired[rows]).to(device))
+        pairs = torch.from_numpy(paired[rows]).to(device) if paired.any() else None
+        states = model.embed(items.take(rows, rows, device), pairs)
         states = through(model.layers[:-TUNED_LAYERS], states)
         last = through(model.layers[-TUNED_LAYERS:], states, only_first=True)
         padded = torch.nn.functional.pad(states.words, (0, 0, 0, width - states.words.shape[1]))

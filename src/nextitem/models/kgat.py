@@ -2,11 +2,13 @@
 
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
 from nextitem.models.parts.collaborative import Collaborative, CollaborativeConfig, Propagation
+from nextitem.models.parts.device import on_device, on_host
 from nextitem.models.parts.edges import Edges
 from nextitem.models.parts.entities import Modalities, chosen_features
 from nextitem.models.parts.inputs import Inputs
@@ -48,8 +50,12 @@ class Layers(Propagation):
         for edges in self.field.layers:
             heads = nodes[edges.heads]
             queries = heads[edges.run_owners]
-            for relation in edges.run_relations.unique():
-                runs, space = edges.run_relations == relation, translation.spaces[relation]
+            relations = on_host(edges.run_relations)
+            for relation in np.unique(relations).tolist():
+                runs, space = (
+                    on_device(np.flatnonzero(relations == relation), nodes.device),
+                    translation.spaces[relation],
+                )
                 queries[runs] = (queries[runs] @ space.T + translation.relations[relation]).tanh() @ space
             chunks = zip(edges.runs.split(_EDGES_AT_ONCE), edges.tails.split(_EDGES_AT_ONCE), strict=True)
             logits = [(queries.index_select(0, runs) * nodes.index_select(0, tails)).sum(1) for runs, tails in chunks]

@@ -11,6 +11,7 @@ from torch.nn.functional import leaky_relu
 
 from nextitem.core.errors import InputError
 from nextitem.models.parts.base import Profile
+from nextitem.models.parts.device import on_device
 from nextitem.models.parts.edges import Edges
 from nextitem.models.parts.entities import Modalities, ModalityConfig, chosen_features
 from nextitem.models.parts.inputs import Inputs
@@ -56,7 +57,7 @@ class Layers(Factors):
 
     def forward(self, people: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         everyone, everything = (
-            torch.arange(len(table.weight), device=items.device) for table in (self.people, self.items)
+            on_device(np.arange(len(table.weight)), items.device) for table in (self.people, self.items)
         )
         ids, outputs = torch.cat(super().forward(everyone, everything)[::-1]), []
         for features, dense, tastes, layers in zip(
@@ -65,9 +66,8 @@ class Layers(Factors):
             x = unit(torch.cat([dense(features), tastes(everyone)]))
             for layer in layers:
                 x = layer(x, ids, self.edges)
-            outputs.append(x)
-        final = torch.stack(outputs).mean(0)
-        return final.index_select(0, people + len(everything)), final.index_select(0, items)
+            outputs.append(x.index_select(0, torch.cat([people + len(everything), items])))
+        return torch.stack(outputs).mean(0).split([len(people), len(items)])
 
 
 class MMGCN(Personal):

@@ -12,6 +12,7 @@ from nextitem.core.queries import Queries
 from nextitem.core.settings import Rate
 from nextitem.models.parts.base import PaperConfig, Profile, Range
 from nextitem.models.parts.batch import Batch
+from nextitem.models.parts.device import on_device
 from nextitem.models.parts.entities import Modalities, chosen_features
 from nextitem.models.parts.evidence import Evidence, Namer, strongest
 from nextitem.models.parts.gate import GateKind, SimilarityGate
@@ -55,7 +56,7 @@ class Items(nn.Module):
         if self.gate is None:
             return vectors
         nodes, places = np.unique(self._visited[items].T, return_inverse=True)
-        entities = self.knowledge.entities(nodes).index_select(0, torch.from_numpy(places.ravel()).to(vectors.device))
+        entities = self.knowledge.entities(nodes).index_select(0, on_device(places.ravel(), vectors.device))
         return self.gate(vectors, entities.unflatten(0, places.shape))
 
 

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag
 
 from nextitem.core.arrays import Ragged
 from nextitem.models.parts.base import Profile
+from nextitem.models.parts.device import distinct, on_host
 from nextitem.models.parts.inputs import Inputs
+from nextitem.models.parts.item_table import EntityBags
 from nextitem.models.parts.layers import Table
 from nextitem.models.parts.personal import Factors, Network, Personal, PersonalConfig
 
@@ -36,13 +36,11 @@ class Features(Factors):
         self.biases = Table(inputs.view.items, 1, scale=0)
 
     def forward(self, people: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-        items, places = items.unique(return_inverse=True)
+        items, places = distinct(on_host(items), items.device)
         users, own = super().forward(people, items)
-        members = self._members.take(items.cpu().numpy())
-        distinct = np.unique(members.values, return_inverse=True)
-        used, rows, offsets = (torch.from_numpy(each).to(items) for each in (*distinct, members.offsets))
-        vectors, counts = self.entities(used), offsets.diff().clamp_min(1)[:, None]
-        means, squares = (embedding_bag(rows, each, offsets[:-1], mode="mean") for each in (vectors, vectors.square()))
+        bags = EntityBags(self._members, items)
+        vectors, counts = self.entities(bags.entities), bags.counts
+        means, squares = (bags.sums(each) / counts for each in (vectors, vectors.square()))
         total = own + means[:, :-1]
         products = (total.square() - own.square() - squares[:, :-1] / counts) / 2
         return users, torch.cat([total, products, self.biases(items) + means[:, -1:]], 1).index_select(0, places)

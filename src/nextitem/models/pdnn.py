@@ -49,7 +49,7 @@ class PDNN(NeuralModel):
         **{"max_length": 10, "exact": True, "frozen": True, "dropout": 0, "scale": None},
         "train": {"loss": "mse", "optimizer": "adagrad", "learning_rate": 0.05},
     }
-    liked: Tensor
+    stored = ("liked",)
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
@@ -62,7 +62,7 @@ class PDNN(NeuralModel):
         self.short = nn.LSTM(width, config.dim)
         self.long = BiLSTM(width, config.long_dim, config.long_layers) if config.long_length else None
         self.fuse = nn.Linear(config.dim + 2 * config.long_dim * bool(config.long_length), width)
-        self.register_buffer("liked", torch.ones(self.sizes.actions + 1, dtype=torch.bool))  # the last is for unknown
+        self.liked = np.ones(self.sizes.actions + 1, bool)  # the last is for unknown
 
     def learn(self, inputs: Inputs) -> None:
         assert inputs.vectors is not None
@@ -74,7 +74,7 @@ class PDNN(NeuralModel):
             actions, liked = inputs.view.rules.actions, [name.strip().lower() for name in self.config.liked_actions]
             for name in set(liked) - set(actions):
                 raise unknown("action in model.liked_actions", name, actions)
-            self.liked[:-1] = torch.tensor([name in liked for name in actions])
+            self.liked[:-1] = [name in liked for name in actions]
 
     def item_vectors(self, items: Tensor) -> Tensor:
         return unit(self.items(items))
@@ -117,7 +117,7 @@ class PDNN(NeuralModel):
         if log.ratings is not None:
             liked &= ~(log.ratings[events] < self.config.min_rating)
         if log.actions is not None:
-            liked &= self.liked.cpu().numpy()[log.actions[events]]
+            liked &= self.liked[log.actions[events]]
         liked &= liked[:, ::-1].cumsum(1)[:, ::-1] <= most
         lengths = liked.sum(1)
         places = np.argsort(~liked, axis=1, kind="stable")[:, : max(1, lengths.max())]

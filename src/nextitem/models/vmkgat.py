@@ -1,6 +1,6 @@
 """VMKGAT: MKGAT with TransR, whose picture and text entities come from a ViLBERT that it fine-tunes."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from nextitem.features.two_streams import TUNED_LAYERS, Shape, States, stack, through
 from nextitem.models.parts.collaborative import Collaborative, MultimodalConfig, MultimodalPropagation
+from nextitem.models.parts.device import send
 from nextitem.models.parts.entities import Modalities, chosen_features
 from nextitem.models.parts.inputs import Inputs, Pairs
 from nextitem.models.parts.layers import unit
@@ -35,29 +36,34 @@ class TunedStreams(Modalities):
         self.layers = stack(shape, TUNED_LAYERS).requires_grad_(config.tuning_pace > 0)
         self.layers.load_state_dict({name: torch.from_numpy(array) for name, array in pairs.weights.items()})
         self.pace, self._sample = config.tuning_pace, config.tuned_items
-        below = *(pairs.below[name] for name in ("words", "regions", "is_word")), has[0] & has[1]
-        self._below, self._rows = States(*map(torch.from_numpy, below)), torch.tensor(pairs.rows).long()
+        words, regions, is_word = (torch.from_numpy(pairs.below[name]) for name in ("words", "regions", "is_word"))
+        paired = has[0] & has[1]
+        self._below = States(words, regions, is_word, torch.from_numpy(paired) if paired.any() else None)
+        self._rows = torch.tensor(pairs.rows).long()
         self._items = torch.from_numpy(np.flatnonzero(pairs.rows >= 0))
-        self._means: list[Tensor] = []
         self._renew()
 
     def _encode(self, items: Tensor) -> list[Tensor]:
         device = next(self.parameters()).device
-        states = States(*(part.to(device) for part in self._below.take(self._rows[items])))
-        outputs = through(self.layers, states, only_first=True)
+        parts: list[Any] = [
+            part if part is None else send(part, device) for part in self._below.take(self._rows[items])
+        ]
+        outputs = through(self.layers, States(*parts), only_first=True)
         return [outputs[stream][:, 0] for stream in self._streams]
 
     def _placed(self, items: Tensor, outputs: list[Tensor]) -> list[Tensor]:
         """Centred, since all of a transformer's outputs point much the same way."""
         tables = super().forward()
-        for number, (new, mean) in enumerate(zip(outputs, self._means, strict=True)):
-            tables[number] = tables[number].index_copy(0, items.to(new.device), unit(new - mean.to(new)))
+        for number, new in enumerate(outputs):
+            mean = self.get_buffer(f"mean{number}")
+            tables[number] = tables[number].index_copy(0, send(items, new.device), unit(new - mean))
         return tables
 
     @torch.no_grad()
     def _renew(self) -> None:
         outputs = [torch.cat(parts) for parts in zip(*map(self._encode, self._items.split(64)), strict=True)]
-        self._means = [new[self.present[number][self._items]].mean(0) for number, new in enumerate(outputs)]
+        for number, new in enumerate(outputs):
+            self.register_buffer(f"mean{number}", new[self.present[number][self._items]].mean(0), persistent=False)
         for number, table in enumerate(self._placed(self._items, outputs)):
             setattr(self, f"features{number}", table)
 

@@ -31,7 +31,8 @@ def init_project(folder: Path, empty: bool = False, fill: Callable[[Path], None]
     if not shutil.which("git"):
         raise InputError("A DVC project needs git, which is not installed.")
     with scratch_for(folder.resolve(), folder if folder.exists() else None) as draft:
-        leave_out = shutil.ignore_patterns("__pycache__", "template")
+        # Kernels that numba has compiled go along, which spares a project's first run some twenty seconds.
+        leave_out = shutil.ignore_patterns("*.pyc*", "*.tmp.*", "template")
         shutil.copytree(PACKAGE, draft / "src" / "nextitem", ignore=leave_out)
         shutil.copytree(template() / "stages", draft / "stages", ignore=leave_out)
         shutil.copyfile(template() / "dvc.yaml", draft / "dvc.yaml")

@@ -65,8 +65,7 @@ class Trainer:
         """Follow the schedule up to epoch `count`. Yield each epoch's number and mean loss, in eval mode."""
         task = self.model.side_task
         for epoch in range(self._epochs_done, count):
-            self._reseed(epoch)
-            self.model.train()
+            batches = self.begin(epoch)
             if task and task.schedule == "pretrained" and not epoch:
                 for _ in range(task.pretraining_steps):
                     task.loss(self._random).backward()
@@ -75,33 +74,32 @@ class Trainer:
             with progress() as bar:
                 steps = len(self._batches)
                 row = bar.add_task(f"{self._label} {epoch + 1}/{count}", total=count * steps, completed=epoch * steps)
-                for step, batch in enumerate(
-                    self._batches.epoch(np.random.default_rng([self._settings.seed, epoch])), 1
-                ):
-                    loss = self._loss(batch)
-                    (loss + task.loss(self._random) if task and task.schedule == "joint" else loss).backward()
-                    if task and task.schedule == "alternating":
-                        self._optimizer.step(counts=False)
-                        task.loss(self._random).backward()
-                    self._optimizer.step()
-                    total += loss.detach()
-                    if (step % _CHECK_EVERY == 0 or step == steps) and not math.isfinite(
-                        sum(world.gather(float(total)))
-                    ):
-                        raise InputError(
-                            f"The loss diverged in epoch {epoch + 1}. "
-                            "Lower train.learning_rate and train.item_learning_rate."
-                        )
+                for step, batch in enumerate(batches, 1):
+                    total += self.step(batch)
+                    if step % _CHECK_EVERY == 0 or step == steps:
+                        _stop_if_diverged(total, epoch + 1)
                     bar.advance(row)
             self.model.eval()
             self._epochs_done = epoch + 1
             yield epoch + 1, fmean(world.gather(float(total))) / steps
 
-    def _reseed(self, epoch: int) -> None:
+    def begin(self, epoch: int) -> Iterator[Batch]:
         """An epoch's draws depend on no earlier one's, so a checkpoint need hold no generator."""
         self._random = np.random.default_rng([self._settings.seed, epoch, 1 + world.rank])
         torch.manual_seed(int(self._random.integers(2**62)))
         self._negatives.restart()
+        self.model.train()
+        return self._batches.epoch(np.random.default_rng([self._settings.seed, epoch]))
+
+    def step(self, batch: Batch) -> Tensor:
+        """Gives the loss. Nothing here may read a value from the device."""
+        loss, task = self._loss(batch), self.model.side_task
+        (loss + task.loss(self._random) if task and task.schedule == "joint" else loss).backward()
+        if task and task.schedule == "alternating":
+            self._optimizer.step(counts=False)
+            task.loss(self._random).backward()
+        self._optimizer.step()
+        return loss.detach()
 
     def _loss(self, batch: Batch) -> Tensor:
         assert batch.queries.targets
@@ -122,3 +120,8 @@ class Trainer:
         if settings.l2:
             loss = loss + settings.l2 * sum(part.square().sum(-1).mean() for part in (queries, positives, negatives))
         return loss
+
+
+def _stop_if_diverged(total_loss: Tensor, epoch: int) -> None:
+    if not math.isfinite(sum(world.gather(float(total_loss)))):
+        raise InputError(f"The loss diverged in epoch {epoch}. Lower train.learning_rate and train.item_learning_rate.")

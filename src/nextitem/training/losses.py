@@ -1,5 +1,6 @@
 """Ranking losses. Each case has its own target, and as a rule all cases of a batch share the negatives."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -38,14 +39,14 @@ def ranking_loss(contrast: Contrast, settings: TrainSettings, dtype: torch.dtype
     score = match or inner_products
     positive = score(queries[:, None], contrast.positives[:, None])[:, 0]  # [C, 1]
     if shared:
-        with torch.autocast(queries.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
-            negative = score(queries, contrast.negatives).float()  # [C, n]
+        with torch.autocast(queries.device.type, dtype) if dtype == torch.bfloat16 else nullcontext():
+            negative = score(queries, contrast.negatives)  # [C, n]
     else:
         negative = score(queries[:, None], contrast.negatives)[:, 0]
-    own = contrast.own_columns[:, None] == torch.arange(negative.shape[1], device=negative.device)
     if settings.loss == "softmax":
-        others = (negative - contrast.log_chances).masked_fill_(own, -1e4).logsumexp(1)
-        return softplus(others - positive[:, 0]).mean()
+        return softplus(_LogSumExp.apply(negative, contrast.log_chances, contrast.own_columns) - positive[:, 0]).mean()
+    own = contrast.own_columns[:, None] == torch.arange(negative.shape[1], device=negative.device)
+    negative = negative.to(positive.dtype)
     if settings.loss == "bpr-max":
         log_weights = negative.masked_fill(own, -1e4).log_softmax(1)
         penalty = settings.bpr_max_penalty * (log_weights.exp() * negative**2).sum(1)
@@ -54,6 +55,24 @@ def ranking_loss(contrast: Contrast, settings: TrainSettings, dtype: torch.dtype
     if settings.loss == "bpr":
         return -(weights * logsigmoid(positive - negative)).sum(1).mean()
     return -(logsigmoid(positive[:, 0]) + (weights * logsigmoid(-negative)).sum(1)).mean()
+
+
+class _LogSumExp(torch.autograd.Function):
+    """Of each case's negatives but its own target, each counted as 1 / its chance. Autograd would take a dozen passes."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, log_chances: Tensor, own_columns: Tensor) -> Tensor:
+        weights, own = logits - log_chances, own_columns[:, None]
+        weights.scatter_add_(1, own.clamp_min(0), (own >= 0).to(weights.dtype) * -1e4)
+        highest = weights.amax(1, keepdim=True)
+        totals = weights.sub_(highest).exp_().sum(1, keepdim=True)
+        ctx.save_for_backward(weights, totals)
+        return (highest + totals.log())[:, 0]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        weights, totals = ctx.saved_tensors
+        return weights * (gradient[:, None] / totals), None, None
 
 
 class _Softmax(torch.autograd.Function):

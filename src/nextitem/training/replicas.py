@@ -16,12 +16,12 @@ def average_gradients(tables: Iterable[Tensor], dense: Iterable[Tensor]) -> None
             gradient.copy_(total.view_as(gradient) / world.size)
     for table in tables:
         if table.grad is not None:
-            table.grad = _all_rows(table.grad.coalesce())
+            table.grad = _all_rows(table.grad.coalesce() if table.is_cpu else table.grad)  # a GPU would have to stop
 
 
 def _all_rows(gradient: Tensor) -> Tensor:
     """NCCL cannot reduce a sparse tensor, so the rows travel as they are, padded with zeros to one length."""
-    rows, values = gradient.indices()[0], gradient.values() / world.size
+    rows, values = gradient._indices()[0], gradient._values() / world.size
     most = torch.tensor(len(rows))
     distributed.all_reduce(most, distributed.ReduceOp.MAX)
     gathered = []

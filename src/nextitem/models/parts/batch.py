@@ -10,6 +10,7 @@ from torch import Tensor
 
 from nextitem.core.arrays import changes, offsets_of, ranges, run_offsets
 from nextitem.core.queries import Queries
+from nextitem.models.parts.device import on_device
 
 
 class Batch:
@@ -33,8 +34,7 @@ class Batch:
         return cls(queries, np.maximum(queries.starts, queries.ends - max_length), device)
 
     def tensor(self, indices: np.ndarray) -> Tensor:
-        tensor = torch.from_numpy(indices.astype(np.int64, copy=False))
-        return (tensor.pin_memory() if self.device.type == "cuda" else tensor).to(self.device, non_blocking=True)
+        return on_device(indices, self.device)
 
     @cached_property
     def items(self) -> Tensor:

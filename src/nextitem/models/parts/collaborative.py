@@ -85,11 +85,11 @@ class Propagation(Network):
         levels = [self.knowledge.entities(self.field.nodes, tune=self.training)]
         for level, edges in enumerate(self.field.layers):
             levels.append(self.step(level, self.dropout(levels[-1]), edges))
-        final = torch.stack([vectors[: self._items + self._people] for vectors in levels], 1)
+        wanted = torch.cat([people + self._items, items])
+        final = torch.stack([vectors.index_select(0, wanted) for vectors in levels], 1)
         if self.config.scale:
             final = unit(final) * (self.config.scale / len(levels)) ** 0.5
-        both = final.flatten(1).index_select(0, torch.cat([people + self._items, items]))
-        return both.split([len(people), len(items)])
+        return final.flatten(1).split([len(people), len(items)])
 
 
 class MultimodalPropagation(Propagation):

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from nextitem.core.arrays import changes, offsets_of, owners_of, run_offsets, stable_order
+from nextitem.models.parts.device import on_device
 
 
 class Edges:
@@ -28,7 +29,7 @@ class Edges:
         self.run_offsets = self._tensor(np.searchsorted(runs, offsets))
 
     def _tensor(self, indices: np.ndarray) -> Tensor:
-        return torch.from_numpy(indices.astype(np.int64, copy=False)).to(self._device)
+        return on_device(indices, self._device)
 
     @cached_property
     def by_tail(self) -> tuple[Tensor, Tensor, Tensor]:

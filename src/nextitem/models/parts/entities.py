@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from nextitem.core.settings import Settings
+from nextitem.models.parts.device import on_device
 from nextitem.models.parts.inputs import Inputs
 from nextitem.models.parts.item_table import VECTOR_WEIGHT, OwnDropout, mute_unseen
 from nextitem.models.parts.layers import Table
@@ -55,7 +56,7 @@ class Entities(nn.Module):
 
     def forward(self, nodes: np.ndarray, tune: bool = False) -> Tensor:
         """[n], ascending -> [n, d]"""
-        numbers = torch.from_numpy(nodes.astype(np.int64, copy=False)).to(self.table.weight.device)
+        numbers = on_device(nodes, self.table.weight.device)
         items, others, *by_modality = numbers.tensor_split(
             np.searchsorted(nodes, [self._items, *self._firsts]).tolist()
         )

@@ -5,6 +5,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
+from nextitem.core.arrays import Ragged
+from nextitem.models.parts.device import distinct, on_device, on_host
 from nextitem.models.parts.inputs import CONTENT_DIM, Inputs
 from nextitem.models.parts.layers import Table
 
@@ -29,7 +31,7 @@ class ItemTable(Table):
     def forward(self, input: Tensor) -> Tensor:
         if self.content is None:
             return super().forward(input)
-        items, places = input.unique(return_inverse=True)
+        items, places = distinct(on_host(input), input.device)
         return self.content(items, super().forward(items)).index_select(0, places)
 
 
@@ -55,10 +57,22 @@ class OwnDropout(nn.Module):
         return own * (torch.rand(len(own), 1, device=own.device) >= self._rate)
 
 
+class EntityBags:
+    """Some items' entities. Each is looked up once, however many of the items have it."""
+
+    def __init__(self, members: Ragged, items: Tensor) -> None:
+        own = members.take(on_host(items))
+        self.entities, self._places = distinct(own.values, items.device)
+        self._offsets = on_device(own.offsets, items.device)
+        self.counts = self._offsets.diff().clamp_min(1)[:, None]
+
+    def sums(self, vectors: Tensor) -> Tensor:
+        """[entities, d] -> [items, d]"""
+        return embedding_bag(self._places, vectors, self._offsets[:-1], mode="sum")
+
+
 class _Content(nn.Module):
     vectors: Tensor
-    offsets: Tensor
-    members: Tensor
 
     def __init__(self, inputs: Inputs, dim: int, scale: float) -> None:
         super().__init__()
@@ -69,8 +83,7 @@ class _Content(nn.Module):
             self.project = nn.Linear(self.vectors.shape[1], dim, bias=False)
             nn.init.normal_(self.project.weight, std=scale / VECTOR_WEIGHT / max(dim, CONTENT_DIM) ** 0.5)
         if content.entities:
-            self.register_buffer("offsets", torch.from_numpy(content.entities.offsets), False)
-            self.register_buffer("members", torch.from_numpy(content.entities.values).long(), False)
+            self._members = content.entities
             self.entities = Table(len(content.entity_kinds), dim, scale)
 
     def forward(self, items: Tensor, own: Tensor) -> Tensor:
@@ -78,10 +91,6 @@ class _Content(nn.Module):
         if self.project is not None:
             own = own + self.project(self.vectors.index_select(0, items))
         if self.entities is not None:
-            firsts, counts = self.offsets[items], self.offsets[items + 1] - self.offsets[items]
-            bags = counts.cumsum(0) - counts
-            places = (firsts - bags).repeat_interleave(counts)
-            used, members = self.members[places + torch.arange(len(places), device=own.device)].unique(False, True)
-            sums = embedding_bag(members, self.entities(used), bags, mode="sum")
-            own = own + sums * counts.clamp_min(1).to(own.dtype).rsqrt()[:, None] * _ENTITY_WEIGHT
+            bags = EntityBags(self._members, items)
+            own = own + bags.sums(self.entities(bags.entities)) * bags.counts.to(own.dtype).rsqrt() * _ENTITY_WEIGHT
         return own

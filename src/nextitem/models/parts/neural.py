@@ -112,13 +112,14 @@ class NeuralModel(Model, nn.Module):
             if table.content is not None and not name.startswith("scaffold."):
                 state = {key: value for key, value in state.items() if not key.startswith(f"{name}.")}
                 state[f"{name}.weight"] = table(torch.arange(self.sizes.items, device=self.device))
-        return {name: tensor.cpu().numpy().copy() for name, tensor in state.items()}
+        return super().state() | {name: tensor.cpu().numpy().copy() for name, tensor in state.items()}
 
     def restore(self, state: Arrays) -> None:
         self.scaffold = None
         for table in self._item_tables().values():
             table.content = None
-        self.load_state_dict({name: torch.from_numpy(array) for name, array in state.items()})
+        super().restore(state)
+        self.load_state_dict({name: torch.from_numpy(state[name]) for name in state.keys() - self.stored})
         self.eval()
 
     def _item_tables(self) -> dict[str, ItemTable]:

@@ -11,6 +11,7 @@ from torch.nn.functional import logsigmoid
 
 from nextitem.core.arrays import offsets_of, stable_order
 from nextitem.core.settings import Settings
+from nextitem.models.parts.device import on_device
 from nextitem.models.parts.neural import Schedule, SideTask
 from nextitem.models.parts.triples import Triples
 
@@ -58,7 +59,7 @@ class Translation(nn.Module):
     def loss(self, relations: np.ndarray, ends: np.ndarray, encode: Encoder) -> Tensor:
         """`ends` is [3, groups, n]: heads, tails and wrong tails. `relations` has one for each group."""
         nodes, places = np.unique(ends, return_inverse=True)
-        rows, kinds = (torch.from_numpy(each.ravel()).long().to(self.relations.device) for each in (places, relations))
+        rows, kinds = (on_device(each.ravel(), self.relations.device) for each in (places, relations))
         vectors = encode(nodes).index_select(0, rows).unflatten(0, ends.shape)
         apart = vectors[0] - vectors[1:]  # [2, groups, n, d]
         if self.spaces is not None:

@@ -1,0 +1,26 @@
+"""Between the host and the device, without making the host wait for a GPU to finish its work."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+
+
+def on_device(indices: np.ndarray, device: torch.device) -> Tensor:
+    """The tensor keeps its array, for `on_host`."""
+    tensor = send(torch.from_numpy(indices.astype(np.int64, copy=False)), device)
+    vars(tensor)["host"] = indices
+    return tensor
+
+
+def on_host(indices: Tensor) -> np.ndarray:
+    return vars(indices)["host"] if "host" in vars(indices) else indices.cpu().numpy()
+
+
+def distinct(indices: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Each index once, and the place of each given one among those."""
+    values, places = np.unique(indices, return_inverse=True)
+    return on_device(values, device), on_device(places, device)
