@@ -1,11 +1,11 @@
 import sys
 
-from nextitem.core.console import command
+from nextitem.core.stage import stage
 from nextitem.embeddings.embed import embed
 from nextitem.embeddings.settings import parse_embed
 from nextitem.project.params import DATA, Params
 
-with command():
+with stage():
     name, params = sys.argv[1], Params()
     dataset, values, out = params.feature("embed", name)
     graphs = params.features(f"embed.{name}", dataset, values, ("graph",))

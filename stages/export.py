@@ -1,11 +1,11 @@
 import sys
 
-from nextitem.core.console import command
+from nextitem.core.stage import stage
 from nextitem.export.lists import export
 from nextitem.export.settings import ExportSettings
 from nextitem.project.params import DATA, EXPORTS, Params
 
-with command():
+with stage():
     name, params = sys.argv[1], Params()
     settings, out = ExportSettings.parse(f"exports.{name}", params.entry("exports", name)), EXPORTS / name
     export(out / "model", DATA / settings.dataset / "sessions", settings, out / "lists")

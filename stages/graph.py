@@ -1,10 +1,10 @@
 import sys
 
-from nextitem.core.console import command
+from nextitem.core.stage import stage
 from nextitem.knowledge.build import GraphSettings, build_graph
 from nextitem.project.params import DATA, Params
 
-with command():
+with stage():
     name = sys.argv[1]
     dataset, values, out = Params().feature("graph", name)
     build_graph(DATA / dataset / "tables", DATA / dataset / "split", GraphSettings.parse(f"graph.{name}", values), out)

@@ -1,11 +1,11 @@
 import sys
 
-from nextitem.core.console import command
+from nextitem.core.stage import stage
 from nextitem.core.world import together
 from nextitem.features.regions import RegionSettings, find_regions
 from nextitem.project.params import DATA, Params
 
-with command(), together() as own:
+with stage(), together() as own:
     name = sys.argv[1]
     dataset, path, values, out = Params().pictured("regions", name)
     find_regions(DATA / dataset / "tables", path, RegionSettings.parse(f"regions.{name}", values), own(out))

@@ -1,9 +1,9 @@
 import sys
 
-from nextitem.core.console import command
+from nextitem.core.stage import stage
 from nextitem.prepare.sessionize import sessionize
 from nextitem.project.params import DATA, Params
 
-with command():
+with stage():
     name = sys.argv[1]
     sessionize(DATA / name / "tables", Params().dataset(name).sessionize, DATA / name / "sessions")

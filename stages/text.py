@@ -1,11 +1,11 @@
 import sys
 
-from nextitem.core.console import command
+from nextitem.core.stage import stage
 from nextitem.core.world import together
 from nextitem.features.text import encode_text, parse_text
 from nextitem.project.params import DATA, Params
 
-with command(), together() as own:
+with stage(), together() as own:
     name = sys.argv[1]
     dataset, values, out = Params().feature("text", name)
     encode_text(DATA / dataset / "tables", parse_text(f"text.{name}", values), own(out))

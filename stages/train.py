@@ -1,8 +1,8 @@
 import sys
 
-from nextitem.core.console import command
+from nextitem.core.stage import stage
 from nextitem.core.world import together
 from nextitem.project.jobs import train_stage
 
-with command(), together() as own:
+with stage(), together() as own:
     train_stage(sys.argv[1], own)

@@ -1,10 +1,10 @@
 import sys
 
-from nextitem.core.console import command
+from nextitem.core.stage import stage
 from nextitem.features.vilbert import VilbertSettings, encode_pairs
 from nextitem.project.params import DATA, Params
 
-with command():
+with stage():
     name, params = sys.argv[1], Params()
     dataset, values, out = params.feature("vilbert", name)
     regions = params.features(f"vilbert.{name}", dataset, values, ("regions",), none="tables")

@@ -14,8 +14,8 @@ from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from nextitem.cli import app
-from nextitem.core import console
 from nextitem.core.arrays import Ragged
+from nextitem.core.feature import KINDS
 from nextitem.core.log import Log
 from nextitem.core.queries import Queries
 from nextitem.core.split import Split
@@ -23,7 +23,6 @@ from nextitem.datasets.ingest import ingest
 from nextitem.datasets.settings import ColumnSettings
 from nextitem.prepare.sessionize import sessionize
 from nextitem.prepare.split import split_stage
-from nextitem.project.params import FEATURE_BLOCKS
 
 ROOT = Path(__file__).parents[1]
 
@@ -109,12 +108,12 @@ def run_stages(folder):
     """Every stage of a project in this process, which spares dozens of start-ups. No dependency is tracked."""
     params = read_params(folder)
     stages = [(stage, "datasets") for stage in ("download", "ingest", "sessionize", "split")]
-    stages += [(stage, stage) for stage in FEATURE_BLOCKS]
+    stages += [(stage, stage) for stage in KINDS]
     stages += [(stage, block) for block in ("runs", "cascades") for stage in ("train", "evaluate")]
     stages += [(stage, "exports") for stage in ("choose", "refit", "export")]
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        patch.setattr(console, "command", nullcontext)
+        patch.setattr("nextitem.core.stage.command", nullcontext)
         for stage, name in [
             ("check", ""),
             *((stage, name) for stage, block in stages for name in params[block]),

@@ -13,7 +13,8 @@ from ir_measures import RR, R, nDCG
 from nextitem.core.arrays import Ragged
 from nextitem.core.errors import InputError
 from nextitem.evaluation.metrics import measure
-from nextitem.evaluation.ranking import MISS, Ranker, best
+from nextitem.evaluation.ranking import Ranker, best
+from nextitem.evaluation.ranks import MISS
 from nextitem.prepare.vocabulary import number_catalogue
 
 

@@ -129,7 +129,7 @@ def add_export(
     from nextitem.project.add import Additions
 
     with Additions(_root()) as additions:
-        additions.export(additions.known(dataset), {"k": k})
+        additions.export(additions.known(dataset), k)
 
 
 def _root() -> Path:
@@ -160,4 +160,4 @@ def _add_dataset(
         dataset = additions.dataset(source, name, format_name, given)
         additions.runs(dataset, models or USUAL_MODELS, given)
         if export:
-            additions.export(dataset, {})
+            additions.export(dataset)

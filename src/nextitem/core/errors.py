@@ -15,6 +15,10 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
     return InputError(f"Unknown {kind} '{name}'.{hint} Choose from: {', '.join(choices) or '(none)'}.")
 
 
+def diverged(what: str, *rates: str) -> InputError:
+    return InputError(f"{what} diverged. Lower {' and '.join(rates)}.")
+
+
 def some(names: Iterable[object], most: int = 10) -> str:
     """The first few names, quoted, for a message."""
     listed = list(names)

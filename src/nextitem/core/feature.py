@@ -12,7 +12,7 @@ from nextitem.core.storage import read_manifest, write_manifest
 
 Kind = Literal["graph", "text", "image", "regions", "vilbert", "embed"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-ITEM_VECTORS = "items.parquet"
+ITEM_VECTORS, CATEGORY_VECTORS, PATHS = "items.parquet", "categories.parquet", "paths.safetensors"
 _MANIFEST = "feature.json"
 
 

@@ -36,6 +36,7 @@ def listed(value: Any) -> Any:
 
 Duration = Annotated[str, AfterValidator(_duration)]
 Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
+Metric = Annotated[str, Field(pattern=r"^(recall|mrr|ndcg)@[1-9]\d*$")]
 Rate = Annotated[float, Field(ge=0, lt=1)]
 
 

@@ -21,27 +21,25 @@ FORMAT_VERSION = 1
 Arrays = dict[str, np.ndarray]
 
 
-def _draft_prefix(path: Path) -> str:
-    return f".nextitem-draft-{sha256(os.fsencode(path.name)).hexdigest()[:12]}-"
-
-
 @contextmanager
-def scratch_for(path: Path, beside: Path | None = None) -> Iterator[Path]:
-    """A temporary folder on the same disk. What a killed process left of the same work is removed first."""
-    folder = beside or path.parent
+def scratch_for(path: Path, beside: Path | None = None, shared: bool = False) -> Iterator[Path]:
+    """A temporary folder on the same disk.
+
+    What a killed process left of the same work is removed first, unless the work is `shared` with living ones.
+    """
+    folder, prefix = beside or path.parent, f".nextitem-draft-{sha256(os.fsencode(path.name)).hexdigest()[:12]}-"
     folder.mkdir(parents=True, exist_ok=True)
-    for stale in folder.glob(f"{_draft_prefix(path)}*"):
+    for stale in () if shared else folder.glob(f"{prefix}*"):
         shutil.rmtree(stale, ignore_errors=True)
-    with TemporaryDirectory(dir=folder, prefix=_draft_prefix(path)) as scratch:
+    with TemporaryDirectory(dir=folder, prefix=prefix) as scratch:
         yield Path(scratch)
 
 
 @contextmanager
-def staged(path: Path) -> Iterator[Path]:
+def staged(path: Path, shared: bool = False) -> Iterator[Path]:
     """Give a path to write a file to, which takes the place of `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent, prefix=_draft_prefix(path)) as scratch:
-        yield (draft := Path(scratch, path.name))
+    with scratch_for(path, shared=shared) as scratch:
+        yield (draft := scratch / path.name)
         draft.replace(path)
 
 

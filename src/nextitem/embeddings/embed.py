@@ -8,8 +8,8 @@ import numpy as np
 
 from nextitem.core.console import notes
 from nextitem.core.controls import shuffled_events, shuffled_graph
-from nextitem.core.errors import InputError
-from nextitem.core.feature import ITEM_VECTORS, Feature
+from nextitem.core.errors import InputError, diverged
+from nextitem.core.feature import CATEGORY_VECTORS, ITEM_VECTORS, PATHS, Feature
 from nextitem.core.graph import Graph
 from nextitem.core.split import VIEWS, Split, View
 from nextitem.core.storage import staged_folder, write_arrays
@@ -48,6 +48,8 @@ def _learn(view: View, graph: Graph | None, ids: list[str], settings: EmbedSetti
     else:
         assert graph and isinstance(settings, TransESettings)
         items, vectors = _by_translation(graph.with_inverses(), settings, out)
+    if not np.isfinite(np.linalg.norm(vectors, axis=1)).all():
+        raise diverged(settings.method, "embed.learning_rate")
     write_vectors(out / ITEM_VECTORS, [ids[item] for item in items], vectors)
 
 
@@ -61,8 +63,8 @@ def _by_taxonomy(graph: Graph, settings: LineSettings, out: Path) -> tuple[np.nd
     paths = graph.paths.copy()
     categories, paths[placed] = np.unique(paths[placed], return_inverse=True)
     vectors, items = line(paths, settings), np.flatnonzero(placed[:, 0])
-    write_vectors(out / "categories.parquet", [graph.entities[entity] for entity in categories], vectors, "category")
-    write_arrays(out / "paths.safetensors", {"paths": paths})
+    write_vectors(out / CATEGORY_VECTORS, [graph.entities[entity] for entity in categories], vectors, "category")
+    write_arrays(out / PATHS, {"paths": paths})
     return items, (vectors[paths[items]] * placed[items, :, None]).sum(1) / placed[items].sum(1, keepdims=True)
 
 

@@ -10,8 +10,6 @@ from nextitem.core.split import View
 from nextitem.embeddings.settings import Item2VecSettings, Node2VecSettings
 from nextitem.knowledge.walks import walk
 
-_WALKS = 40_000
-
 
 def item2vec(view: View, graph: Graph | None, settings: Item2VecSettings) -> tuple[np.ndarray, np.ndarray]:
     """The items that occur in a sentence, and their vectors."""
@@ -42,7 +40,6 @@ def item2vec(view: View, graph: Graph | None, settings: Item2VecSettings) -> tup
 def _walks(graph: Graph, settings: Node2VecSettings) -> Ragged:
     """Only the items of each walk."""
     neighbours = graph.neighbours()
-    linked = np.flatnonzero(np.diff(neighbours.offsets[: graph.items + 1]))
-    starts = linked.repeat(settings.walks or np.clip(_WALKS // max(1, len(linked)), 2, 10))
+    starts = np.flatnonzero(np.diff(neighbours.offsets[: graph.items + 1])).repeat(settings.walks)
     walks = walk(neighbours, starts, settings.length, settings.p, settings.q, settings.seed)
     return Ragged(offsets_of((walks < graph.items).sum(1)), walks[walks < graph.items])

@@ -44,7 +44,7 @@ class Node2VecSettings(Item2VecSettings):
     method: str = "node2vec"
     epochs: PositiveInt = 3
     objective: Literal["hierarchical", "negative"] = "negative"
-    walks: PositiveInt | None = 10  # from each item; null gives a large catalogue fewer, from 10 down to 2
+    walks: PositiveInt = 10  # from each item
     length: int = Field(40, ge=2)
     p: float = Field(1, ge=0.01, le=100)  # sampling slows down with the ratio of the weights
     q: float = Field(0.5, ge=0.01, le=100)
@@ -54,7 +54,6 @@ class KGItem2VecSettings(Node2VecSettings):
     signals: ClassVar[tuple[str, ...]] = ("graph", "order")
 
     method: str = "kg-item2vec"
-    walks: PositiveInt | None = None
 
 
 class LineSettings(EmbedSettings):

@@ -9,13 +9,14 @@ import numpy as np
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from nextitem.core.errors import InputError
+from nextitem.core.model_files import MANIFEST, seed_folders
 from nextitem.core.settings import Settings
 from nextitem.core.split import TEST, Split
 from nextitem.core.storage import digest, read_manifest, write_arrays, write_json
 from nextitem.evaluation.cases import describe_cases
 from nextitem.evaluation.metrics import measure
-from nextitem.evaluation.ranking import MISS, Ranking
-from nextitem.models.parts.saved import MANIFEST, Trained, seed_folders
+from nextitem.evaluation.ranks import MISS, Ranking
+from nextitem.models.parts.saved import Trained
 
 _Cutoffs = Annotated[tuple[PositiveInt, ...], BeforeValidator(lambda k: [k] if isinstance(k, int) else k)]
 

@@ -28,23 +28,23 @@ def keep_best(scores: np.ndarray, best_items: np.ndarray, best_scores: np.ndarra
     for item in range(len(scores)):
         # Few scores pass their bar, so a vectorised look at a stretch of them saves nearly all of the branches.
         for first in range(0, len(bars), 64):
-            row, bar = scores[item, first : first + 64], bars[first : first + 64]
-            passed = np.int32(0)
-            for column in range(len(row)):
-                passed = np.int32(passed | np.int32(not row[column] <= bar[column]))
+            # Unsigned, so that numba need not allow for negative indices. Slices would cost more than a narrow row.
+            stretch, passed = range(np.uint64(first), np.uint64(min(first + 64, len(bars)))), np.int32(0)
+            for query in stretch:
+                passed = np.int32(passed | np.int32(not scores[item, query] <= bars[query]))
             if not passed:
                 continue
-            for column in range(len(row)):
-                score = row[column]
-                if score <= bar[column]:
+            for query in stretch:
+                score = scores[item, query]
+                if score <= bars[query]:
                     continue
                 if not score < np.inf:
                     return False
-                query, place = first + column, last
+                place = last
                 while place and best_scores[query, place - 1] < score:
                     best_scores[query, place] = best_scores[query, place - 1]
                     best_items[query, place] = best_items[query, place - 1]
                     place -= 1
                 best_scores[query, place], best_items[query, place] = score, item
-                bar[column] = max(bar[column], best_scores[query, last])
+                bars[query] = max(bars[query], best_scores[query, last])
     return True

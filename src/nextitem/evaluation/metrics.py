@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from nextitem.core.arrays import Ragged
-from nextitem.evaluation.ranking import MISS, Ranking
+from nextitem.evaluation.ranks import MISS, Ranking
 
 
 def per_query(ranks: Ragged, k: int) -> dict[str, np.ndarray]:

@@ -10,23 +10,14 @@ from nextitem.core.arrays import NO_ITEMS, Ragged
 from nextitem.core.errors import InputError
 from nextitem.core.queries import Queries
 from nextitem.evaluation.kernels import count_ahead, exclude_history, keep_best
+from nextitem.evaluation.ranks import MISS, Ranking
 
 Scorer = Callable[[Queries, np.ndarray], None]
 
-MISS = 0  # the rank of a target that cannot be recommended: unseen in training, or excluded
 KEPT_CANDIDATES = 64  # the length of the validation lists that a run keeps
 _INSERTED = 1024  # longer lists are sorted, since inserting costs the square of their length
 _MOST_LISTED = 2**30
 _BLOCK_QUERIES, _BLOCK_SCORES = 256, 2**26
-
-
-@dataclass(frozen=True)
-class Ranking:
-    ranks: np.ndarray  # one per target, from 1
-    items: np.ndarray  # [queries, k], best first; -1 where the candidates ran out
-    scores: np.ndarray  # [queries, k]
-    fallback: np.ndarray  # [queries]: true where the history had no known item, and popularity answered
-    beaten: np.ndarray | None = None  # among given candidates: the share of the wrong ones below each target
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,12 @@ import numpy as np
 
 from nextitem.core.arrays import Ragged
 from nextitem.core.console import notes
+from nextitem.core.model_files import MANIFEST, VALIDATION
 from nextitem.core.split import VALID, Split
 from nextitem.core.storage import digest, read_arrays, read_manifest, write_manifest
 from nextitem.evaluation.metrics import per_query
 from nextitem.export.settings import ExportSettings
-from nextitem.models.parts.saved import MANIFEST
 from nextitem.project.params import DATA, MODELS, Params
-from nextitem.training.outputs import VALIDATION
 
 
 def choose(params: Params, settings: ExportSettings, choice_file: Path, recipe_file: Path) -> None:

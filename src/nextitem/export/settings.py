@@ -2,17 +2,17 @@
 
 from typing import Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 
 from nextitem.core.errors import InputError, unknown
-from nextitem.core.settings import Names, Settings
+from nextitem.core.settings import Metric, Names, Settings
 from nextitem.project.params import Params
 
 
 class ExportSettings(Settings):
     dataset: str
     runs: Names | None = None  # to choose from; by default all on the dataset, except controls
-    metric: str = Field("ndcg@20", pattern=r"^(recall|mrr|ndcg)@[1-9]\d*$")
+    metric: Metric = "ndcg@20"
     k: PositiveInt = 20
     exclude_seen: bool = False  # even where the dataset allows them
     format: Literal["csv", "parquet"] = "csv"

@@ -40,7 +40,7 @@ def fetch(url: str, settings: FetchSettings) -> Path:
         except (requests.RequestException, HTTPError, ValueError) as error:  # their messages hold the URL's secrets
             raise PictureError(f"the download failed ({type(error).__name__})") from None
         decode(content)  # an error page must not be kept in the picture's place
-        with staged(path) as draft:
+        with staged(path, shared=True) as draft:
             draft.write_bytes(content)
     return path
 

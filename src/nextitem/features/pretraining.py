@@ -1,5 +1,6 @@
 """Pretrain ViLBERT on a catalogue's own pairs of picture and text."""
 
+from math import isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, dropout, normalize
 
 from nextitem.core.console import notes
+from nextitem.core.errors import diverged
 from nextitem.features.bert import Bert
 from nextitem.features.two_streams import SelfAttention, Shape, States, stack, through
 
@@ -116,7 +118,10 @@ def pretrain(model: ViLBERT, items: Items, rows: np.ndarray, epochs: int, settin
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()
-            total += loss.item() / steps
+            if not isfinite(total := total + loss.item() / steps):
+                raise diverged(
+                    f"ViLBERT's loss in epoch {epoch + 1}", "vilbert.learning_rate", "vilbert.bert_learning_rate"
+                )
         notes.info("vilbert epoch %d/%d: loss %.4f", epoch + 1, epochs, total)
     model.eval()
 

@@ -45,11 +45,9 @@ class TunedStreams(Modalities):
 
     def _encode(self, items: Tensor) -> list[Tensor]:
         device = next(self.parameters()).device
-        parts: list[Any] = [
-            part if part is None else send(part, device) for part in self._below.take(self._rows[items])
-        ]
-        outputs = through(self.layers, States(*parts), only_first=True)
-        return [outputs[stream][:, 0] for stream in self._streams]
+        states: Any = (part if part is None else send(part, device) for part in self._below.take(self._rows[items]))
+        outputs = through(self.layers, States(*states), only_first=True)
+        return [outputs[:2][stream][:, 0] for stream in self._streams]
 
     def _placed(self, items: Tensor, outputs: list[Tensor]) -> list[Tensor]:
         """Centred, since all of a transformer's outputs point much the same way."""

@@ -164,8 +164,8 @@ class Additions:
             names[stage] = self.editor.add(stage, name, {"dataset": dataset, **inputs, **values})
         return names
 
-    def export(self, dataset: str, values: Values) -> None:
-        self.editor.add("exports", dataset, {"dataset": dataset, "k": 20, **values})
+    def export(self, dataset: str, k: int = 20) -> None:
+        self.editor.add("exports", dataset, {"dataset": dataset, "k": k})
 
 
 def _files_setting(path: Path) -> dict[str, str]:

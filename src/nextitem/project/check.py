@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from nextitem.core.errors import InputError, some, unknown
+from nextitem.core.feature import KINDS
 from nextitem.datasets.download import parse_download
 from nextitem.datasets.formats import find_format
 from nextitem.datasets.settings import ColumnSettings
@@ -14,7 +15,7 @@ from nextitem.export.settings import ExportSettings
 from nextitem.models import model_class, model_names
 from nextitem.prepare.settings import SessionizeSettings, SplitSettings
 from nextitem.project.jobs import job_of
-from nextitem.project.params import FEATURE_BLOCKS, Params
+from nextitem.project.params import SHARING_NAMES, Params
 from nextitem.project.plan import parse_feature
 from nextitem.report.settings import ReportSettings, StudySettings
 from nextitem.training.features import assign
@@ -48,7 +49,7 @@ def check(params: Params) -> None:
             SessionizeSettings.parse("sessionize", dataset.sessionize)
             SplitSettings.parse("split", dataset.split)
     _check_entries(params)
-    offers = {name: _check_feature(params, block, name) for block in FEATURE_BLOCKS for name in params.block(block)}
+    offers = {name: _check_feature(params, block, name) for block in KINDS for name in params.block(block)}
     for name, entry in params.runs.items():
         with _about(f"The run {name}"):
             if "sources" in model_class(str(entry["model"])).requires and name in params.block("runs"):
@@ -77,7 +78,7 @@ def _check_entries(params: Params) -> None:
                 raise InputError(f"{block}.{name} lacks {some(missing)}.")
             with _about(f"{block}.{name}"):
                 params.entry("datasets", str(entry["dataset"]))
-    for blocks in FEATURE_BLOCKS, ("runs", "cascades"):
+    for blocks in SHARING_NAMES:
         counts = Counter(name.casefold() for block in blocks for name in params.block(block))
         if twice := [name for name, count in counts.items() if count > 1]:
             raise InputError(f"The names under {', '.join(blocks)} must all differ, and {some(twice)} is there twice.")

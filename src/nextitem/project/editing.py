@@ -12,9 +12,7 @@ from ruamel.yaml import YAML, CommentedMap, CommentedSeq
 from nextitem.core.errors import InputError
 from nextitem.core.storage import write_text
 from nextitem.project.check import check
-from nextitem.project.params import FEATURE_BLOCKS, PARAMS, Params
-
-_SHARING_NAMES = FEATURE_BLOCKS, ("runs", "cascades")
+from nextitem.project.params import PARAMS, SHARING_NAMES, Params
 
 
 def project_params() -> Path:
@@ -38,7 +36,7 @@ class Editor:
         for present, other in self.params.block(block).items():
             if other == entry:
                 return present
-        blocks = next((group for group in _SHARING_NAMES if block in group), [block])
+        blocks = next((group for group in SHARING_NAMES if block in group), [block])
         taken = {present.casefold() for each in blocks for present in self.params.block(each)}
         name = next(free for n in count(1) if (free := name if n == 1 else f"{name}-{n}").casefold() not in taken)
         self.put(block, name, entry, depth)

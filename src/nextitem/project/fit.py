@@ -7,6 +7,7 @@ from typing import Any
 from nextitem.core.console import notes
 from nextitem.core.errors import InputError, some
 from nextitem.core.feature import KINDS
+from nextitem.core.model_files import MANIFEST, OTHER_SEEDS, PARTS, VALIDATION
 from nextitem.core.settings import Values, listed
 from nextitem.core.split import Split
 from nextitem.core.storage import read_manifest, scratch_for, swap_in
@@ -15,14 +16,13 @@ from nextitem.datasets.settings import ColumnSettings
 from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
 from nextitem.models import model_class
 from nextitem.models.parts.base import Profile
-from nextitem.models.parts.saved import MANIFEST, OTHER_SEEDS, PARTS
 from nextitem.prepare.sessionize import sessionize
 from nextitem.prepare.settings import SessionizeSettings, SplitSettings
 from nextitem.prepare.split import split_stage
 from nextitem.project.assignments import parse_assignments
 from nextitem.project.plan import FeaturePlan, Features
 from nextitem.training.job import Job
-from nextitem.training.outputs import CURVES, VALIDATION
+from nextitem.training.outputs import CURVES
 from nextitem.training.progress import kept_until_done
 from nextitem.training.runs import train_run
 from nextitem.training.settings import Run

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from nextitem.core import world
+from nextitem.core.model_files import MANIFEST
 from nextitem.core.storage import digest
 from nextitem.core.timings import note_seconds, seconds_of
-from nextitem.models.parts.saved import MANIFEST
 from nextitem.project.params import DATA, METRICS, MODELS, Params, RunEntry
 from nextitem.training.job import Job
 from nextitem.training.progress import kept_until_done

@@ -8,11 +8,12 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from nextitem.core.errors import InputError, unknown
+from nextitem.core.feature import KINDS
 from nextitem.core.settings import Settings, listed, merge
 
 DATA, MODELS, METRICS, RANKS, EXPORTS = map(Path, ("data", "models", "metrics", "ranks", "exports"))
 PARAMS = Path("params.yaml")
-FEATURE_BLOCKS = ("graph", "text", "image", "regions", "vilbert", "embed")
+SHARING_NAMES = KINDS, ("runs", "cascades")  # blocks whose outputs lie in one folder
 _NAME = re.compile(r"\w[\w-]*")
 
 
@@ -84,7 +85,7 @@ class Params:
         where: str,
         dataset: str,
         own: dict[str, Any],
-        blocks: tuple[str, ...] = FEATURE_BLOCKS,
+        blocks: tuple[str, ...] = KINDS,
         none: str = "split",
     ) -> list[Path]:
         """Takes `uses` and `features` out of an entry, and gives the folders that they name. `none` names none."""
@@ -134,4 +135,4 @@ class Params:
         return [MODELS / source for source in sources]
 
     def block_of(self, feature: str) -> str:
-        return next(block for block in FEATURE_BLOCKS if feature in self.block(block))
+        return next(block for block in KINDS if feature in self.block(block))

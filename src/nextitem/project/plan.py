@@ -40,7 +40,7 @@ class FeaturePlan:
         embedded = [each for each in self._kinds if each.requires & _EMBEDDINGS]
         if len({each.requires for each in embedded}) > 1:
             raise InputError("These sources need different embeddings, and `fit` builds one. Use a project.")
-        self._embed = self._embedding(embedded[0].embedding if embedded else {})
+        self._embed = self._embedding(embedded[0].embedding if embedded else {}, lenient)
         possible = self._with_inputs({stage for name in models for stages in self._reads(name) for stage in stages})
         for name in KINDS:
             if given[name] and name not in possible and not lenient:
@@ -50,13 +50,16 @@ class FeaturePlan:
                 )
         self._settings = {name: parse_feature(name, name, self.values(name)) for name in possible}
 
-    def _embedding(self, of_model: Values) -> Any:
-        method, defaults = self._given["embed"].get("method"), {"seed": self._train.seed, **of_model}
-        # Another method for the same model keeps those of its defaults that it has a use for.
-        fields = type(parse_embed("embed", {"method": method} if method else defaults))
-        defaults = {key: value for key, value in defaults.items() if key in fields.model_fields}
-        shuffle = [signal for signal in self._train.shuffle if signal in fields.signals]
-        return parse_embed("embed", defaults, {"shuffle": shuffle}, self._given["embed"])
+    def _embedding(self, of_model: Values, lenient: bool) -> Any:
+        given, defaults = self._given["embed"], {"seed": self._train.seed, **of_model}
+        method = type(parse_embed("embed", {"method": given["method"]} if "method" in given else defaults))
+
+        def usable(values: Values) -> Values:
+            """Another method for the same model keeps the settings that it has a use for."""
+            return {key: value for key, value in values.items() if key in method.model_fields}
+
+        shuffle = [signal for signal in self._train.shuffle if signal in method.signals]
+        return parse_embed("embed", usable(defaults), {"shuffle": shuffle}, usable(given) if lenient else given)
 
     def values(self, stage: str) -> dict[str, Any]:
         """A stage's settings, where they are not its defaults."""

@@ -5,7 +5,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from nextitem.core.console import notes
-from nextitem.core.split import Split
 from nextitem.datasets.download import download, parse_download
 from nextitem.datasets.formats import find_format
 from nextitem.datasets.ingest import ingest
@@ -35,6 +34,6 @@ def probe(dataset: Dataset, root: Path) -> Probe:
             return Probe(set(layout.offers), None)
         ingest(path, dataset.format, ColumnSettings.parse("columns", dataset.columns), work / "tables")
         sessionize(work / "tables", dataset.sessionize, work / "sessions")
-        split: Split = read_split(work / "tables", work / "sessions", dataset.split)[0]
+        split = read_split(work / "tables", work / "sessions", dataset.split)[0]
         actions = {"actions"} if len(split.rules.actions) > 1 else set()
         return Probe(contents_of(work / "tables") | actions, Profile.of(split.view("train")))

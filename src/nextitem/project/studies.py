@@ -8,7 +8,6 @@ from ruamel.yaml import YAML
 from nextitem.core.console import notes
 from nextitem.core.errors import InputError, unknown
 from nextitem.core.settings import Values
-from nextitem.embeddings.settings import parse_embed
 from nextitem.models import model_class
 from nextitem.project.add import RUN_BLOCKS, Additions, Given
 from nextitem.project.template import PACKAGE
@@ -86,11 +85,6 @@ class _Study:
         blocks = {block: dict(self._given[block]) for block in RUN_BLOCKS}
         if model != self._system:
             blocks["model"] = {key: value for key, value in blocks["model"].items() if key in fields}
-        if model != self._system and not model_class(model).requires & {"vectors", "taxonomy"}:
-            blocks["embed"] = {}
-        if method := row.get("embed.method"):
-            known = type(parse_embed("embed", {"method": method})).model_fields
-            blocks["embed"] = {key: value for key, value in blocks["embed"].items() if key in known}
         for name, value in row.items():
             block, _, key = name.partition(".")
             if key:

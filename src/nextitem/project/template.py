@@ -6,8 +6,10 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from nextitem.core.feature import KINDS
+
 PACKAGE = Path(__file__).parents[1]
-_ENTRIES = "datasets|graph|text|image|regions|vilbert|embed|runs|cascades"
+_ENTRIES = "|".join(["datasets", *KINDS, "runs", "cascades"])
 
 
 def template() -> Path:

@@ -17,6 +17,7 @@ from nextitem.project.check import check
 from nextitem.project.editing import Editor, project_params
 from nextitem.project.jobs import job_of
 from nextitem.project.params import Params
+from nextitem.training.settings import by_block
 from nextitem.training.train import run_key
 from nextitem.training.tuning import open_study, search, search_space
 
@@ -53,9 +54,8 @@ def tune(name: str, trials: int, budget: str | None, write: bool, storage: str |
     found = {
         key: float(f"{value:.4g}") if isinstance(value, float) else value for key, value in study.best_params.items()
     }
-    best = {key: value for key, value in found.items() if not key.startswith("train.")}
-    if train := {key.removeprefix("train."): value for key, value in found.items() if key not in best}:
-        best["train"] = train
+    best, train = by_block(found)
+    best |= {"train": train} if train else {}
     unchanged = next(trial.value for trial in study.trials if trial.value is not None and not trial.params)
     notes.info("Validation %s: %.4f at best, %.4f untuned.", job.run.settings.monitor, study.best_value, unchanged)
     if write:

@@ -12,7 +12,7 @@ from nextitem.core.arrays import Ragged
 from nextitem.core.storage import read_arrays, read_json
 from nextitem.core.timings import seconds_of
 from nextitem.evaluation.metrics import per_query_at
-from nextitem.evaluation.ranking import MISS
+from nextitem.evaluation.ranks import MISS
 from nextitem.report.statistics import Resampler
 
 

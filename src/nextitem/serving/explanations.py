@@ -9,7 +9,7 @@ import numpy as np
 from nextitem.core.arrays import Ragged
 from nextitem.core.errors import InputError
 from nextitem.core.queries import Queries
-from nextitem.evaluation.ranking import MISS
+from nextitem.evaluation.ranks import MISS
 from nextitem.models.parts.saved import Trained
 
 

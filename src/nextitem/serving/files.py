@@ -18,7 +18,7 @@ from nextitem.datasets.formats.table import read_sheets
 from nextitem.datasets.parsing.source import Source, matches
 from nextitem.datasets.parsing.user_file import table_files
 from nextitem.datasets.settings import ColumnSettings
-from nextitem.evaluation.ranking import Ranking
+from nextitem.evaluation.ranks import Ranking
 from nextitem.prepare.sessionize import NEEDS_COLUMN, make_sessions
 from nextitem.prepare.settings import SessionizeSettings
 from nextitem.serving.histories import to_log

@@ -14,7 +14,7 @@ from nextitem.core.arrays import Ragged
 from nextitem.core.errors import InputError, some
 from nextitem.core.log import Log
 from nextitem.core.queries import Queries
-from nextitem.evaluation.ranking import Ranking
+from nextitem.evaluation.ranks import Ranking
 from nextitem.models.parts.saved import Trained
 from nextitem.serving.histories import Actions, Id, Ratings, as_list, to_log
 

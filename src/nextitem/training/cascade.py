@@ -9,11 +9,12 @@ import numpy as np
 from nextitem.core.arrays import Ragged
 from nextitem.core.console import notes
 from nextitem.core.errors import InputError, some
+from nextitem.core.model_files import VALIDATION
 from nextitem.core.queries import Queries
 from nextitem.core.split import VALID, Split
 from nextitem.core.storage import read_arrays
 from nextitem.evaluation.metrics import per_query, per_query_at
-from nextitem.evaluation.ranking import MISS
+from nextitem.evaluation.ranks import MISS
 from nextitem.models import model_class
 from nextitem.models.parts.base import Profile
 from nextitem.models.parts.saved import Trained
@@ -21,7 +22,7 @@ from nextitem.models.reranking.counts import count
 from nextitem.models.reranking.features import describe
 from nextitem.models.reranking.trees import Trees
 from nextitem.training.features import RunFeatures
-from nextitem.training.outputs import VALIDATION, save_run
+from nextitem.training.outputs import save_run
 from nextitem.training.ranker import are_targets, learn_trees
 from nextitem.training.settings import Run
 

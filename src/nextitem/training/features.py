@@ -9,7 +9,7 @@ from nextitem.core.arrays import NO_ITEMS, Ragged, distinct_pairs, offsets_of, r
 from nextitem.core.console import notes
 from nextitem.core.controls import shuffled_events, shuffled_graph
 from nextitem.core.errors import InputError
-from nextitem.core.feature import ITEM_VECTORS, Feature
+from nextitem.core.feature import CATEGORY_VECTORS, ITEM_VECTORS, PATHS, Feature
 from nextitem.core.graph import Graph
 from nextitem.core.split import Split, View, ViewName
 from nextitem.core.storage import read_arrays, read_json
@@ -17,10 +17,9 @@ from nextitem.models import model_class
 from nextitem.models.parts.inputs import CONTENT_DIM, Content, Inputs, Pairs, Taxonomy
 from nextitem.training.settings import TrainSettings
 
-_PATHS = "paths.safetensors"
 _MOST_ENTITIES, _KINDS, _SAMPLE = 24, 6, 20_000
 _HOW_TO_GET = {
-    "vectors": "item vectors: give its run `uses: features/<name>`, with a name from `embed`",
+    "vectors": "item vectors: give its run `uses: features/<name>`, with an `embed` entry of any method but line",
     "taxonomy": "the taxonomy's vectors: give its run `uses: features/<name>`, with an `embed` entry of method line",
     "graph": "a knowledge graph: give its run `uses: features`, with an entry under `graph` for its dataset",
     "vilbert": "ViLBERT: give its run `uses: features`, with an entry under `vilbert` for its dataset",
@@ -52,10 +51,10 @@ class RunFeatures:
         if feature := self._required.get("vectors"):
             vectors = _rows(*_read(feature.folder / side / ITEM_VECTORS, view.item_ids))
         if feature := self._required.get("taxonomy"):
-            paths = read_arrays(feature.folder / side / _PATHS)["paths"][: view.items]
+            paths = read_arrays(feature.folder / side / PATHS)["paths"][: view.items]
             from nextitem.core.vectors import read_names
 
-            categories = feature.folder / side / "categories.parquet"
+            categories = feature.folder / side / CATEGORY_VECTORS
             names = [name.partition(":")[2] for name in read_names(categories)]
             taxonomy = Taxonomy(paths, _read(categories)[0], names)
         if feature := self._required.get("vilbert"):
@@ -103,7 +102,7 @@ def assign(model: str, offers: Sequence[tuple[str, str]]) -> dict[str, int]:
 def _offers(feature: Feature) -> str:
     if feature.kind != "embed":
         return feature.kind
-    return "taxonomy" if (feature.folder / "train" / _PATHS).exists() else "vectors"
+    return "taxonomy" if (feature.folder / "train" / PATHS).exists() else "vectors"
 
 
 def _check_shuffle(signals: Sequence[str], features: Sequence[Feature], split: Split) -> None:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from nextitem.core import world
 from nextitem.core.console import progress
-from nextitem.core.errors import InputError
+from nextitem.core.errors import diverged
 from nextitem.core.hardware import choose_device, choose_dtype
 from nextitem.core.settings import Settings
 from nextitem.core.storage import Arrays
@@ -124,4 +124,4 @@ class Trainer:
 
 def _stop_if_diverged(total_loss: Tensor, epoch: int) -> None:
     if not math.isfinite(sum(world.gather(float(total_loss)))):
-        raise InputError(f"The loss diverged in epoch {epoch}. Lower train.learning_rate and train.item_learning_rate.")
+        raise diverged(f"The loss in epoch {epoch}", "train.learning_rate", "train.item_learning_rate")

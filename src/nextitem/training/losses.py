@@ -58,7 +58,7 @@ def ranking_loss(contrast: Contrast, settings: TrainSettings, dtype: torch.dtype
 
 
 class _LogSumExp(torch.autograd.Function):
-    """Of each case's negatives but its own target, each counted as 1 / its chance. Autograd would take a dozen passes."""
+    """Of a case's negatives other than its target, each counted as 1 / its chance; in half of autograd's passes."""
 
     @staticmethod
     def forward(ctx: Any, logits: Tensor, log_chances: Tensor, own_columns: Tensor) -> Tensor:

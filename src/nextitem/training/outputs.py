@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from nextitem.core.model_files import VALIDATION
 from nextitem.core.storage import Arrays, staged_folder, write_arrays, write_text
 from nextitem.models.parts.saved import Trained
 
-VALIDATION = "validation.safetensors"
 CURVES = ("loss.csv", "validation.csv")
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from nextitem.core.arrays import Ragged
 from nextitem.core.queries import Queries
 from nextitem.evaluation.metrics import per_query
-from nextitem.evaluation.ranking import KEPT_CANDIDATES, MISS, Ranker
+from nextitem.evaluation.ranking import KEPT_CANDIDATES, Ranker
+from nextitem.evaluation.ranks import MISS
 from nextitem.models.parts.repeats import repeats
 from nextitem.training.settings import TrainSettings
 

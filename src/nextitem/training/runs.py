@@ -5,9 +5,9 @@ from pathlib import Path
 from time import perf_counter
 
 from nextitem.core.console import notes
+from nextitem.core.model_files import OTHER_SEEDS, seed_folders
 from nextitem.core.storage import scratch_for, staged_folder
 from nextitem.models import model_class
-from nextitem.models.parts.saved import OTHER_SEEDS, seed_folders
 from nextitem.training.fitting import has_epochs
 from nextitem.training.job import Job
 

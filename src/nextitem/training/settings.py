@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from nextitem.core.controls import Signals
-from nextitem.core.settings import HardwareSettings, Settings, Values, merge
+from nextitem.core.settings import HardwareSettings, Metric, Settings, Values, merge
 from nextitem.models import model_class
 from nextitem.models.parts.base import Profile
 
@@ -17,7 +17,7 @@ class TrainSettings(HardwareSettings):
     seeds: PositiveInt = 1  # repeat the run with this many, counting up from `seed`
     trials: PositiveInt = 1  # tune first, with this many; the first trial has the settings as they are
     refit: bool = True  # train again on train plus validation, for the number of epochs that validation chose
-    monitor: str = Field("ndcg@20", pattern=r"^(recall|mrr|ndcg)@[1-9]\d*$")
+    monitor: Metric = "ndcg@20"
     validation_cases: PositiveInt = 10_000  # each epoch is judged on a fixed sample of this size
     epochs: PositiveInt = 5
     patience: PositiveInt = 5
@@ -52,6 +52,12 @@ class TrainSettings(HardwareSettings):
         return int(self.monitor.partition("@")[2])
 
 
+def by_block(values: Values) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Keys such as `dim` and `train.loss`, as the model's settings and the trainer's."""
+    train = {key.removeprefix("train."): value for key, value in values.items() if key.startswith("train.")}
+    return {key: value for key, value in values.items() if not key.startswith("train.")}, train
+
+
 @dataclass(frozen=True)
 class Run:
     """A model's name with the settings that the user gave, which are checked at once."""
@@ -72,8 +78,7 @@ class Run:
 
     def changed(self, values: Values) -> Self:
         """With these on top, keyed as `fixed` is."""
-        train = {key.removeprefix("train."): value for key, value in values.items() if key.startswith("train.")}
-        model = {key: value for key, value in values.items() if not key.startswith("train.")}
+        model, train = by_block(values)
         return replace(self, model_values={**self.model_values, **model}, train_values={**self.train_values, **train})
 
     def resolve(self, profile: Profile) -> tuple[Settings, TrainSettings]:

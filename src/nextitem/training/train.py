@@ -7,7 +7,6 @@ from pathlib import Path
 
 from nextitem.core import world
 from nextitem.core.console import notes
-from nextitem.core.errors import InputError
 from nextitem.core.split import VALID, VIEWS, Split
 from nextitem.core.storage import digest
 from nextitem.evaluation.metrics import measure
@@ -36,8 +35,6 @@ def train(
 ) -> None:
     """`resume` is a folder for the progress of each epoch."""
     kind = model_class(run.model)
-    if "sources" in kind.requires:
-        raise InputError(f"{run.model} builds on other runs, so it belongs under `cascades`, not under `runs`.")
     split = Split.load(split_folder)
     config, settings = run.resolve(Profile.of(split.view("train")))
     features = RunFeatures(run.model, split, feature_folders, settings)

@@ -15,10 +15,10 @@ from optuna.trial import TrialState
 
 from nextitem.core.console import notes
 from nextitem.core.errors import InputError
+from nextitem.core.model_files import MANIFEST
 from nextitem.core.storage import read_manifest
 from nextitem.models import model_class
 from nextitem.models.parts.base import Range
-from nextitem.models.parts.saved import MANIFEST
 from nextitem.training.fitting import has_epochs
 from nextitem.training.job import Job
 from nextitem.training.settings import Run

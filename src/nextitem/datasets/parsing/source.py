@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 from tempfile import mkdtemp
 
 from nextitem.core.errors import InputError, some
+from nextitem.core.model_files import WEIGHTS
 from nextitem.datasets.parsing.archives import ARCHIVE, unpack
 from nextitem.datasets.parsing.text import TextFile
 from nextitem.datasets.settings import ColumnSettings
@@ -80,6 +81,6 @@ def _walk(root: Path) -> Iterator[Path]:
         yield root
         return
     for path in sorted(root.iterdir()):
-        holds_a_model = (path / "weights.safetensors").exists()  # as after `fit . --out model`
+        holds_a_model = (path / WEIGHTS).exists()  # as after `fit . --out model`
         if not (_hidden(path.name) or path.name == IMAGES or holds_a_model) and path.exists():
             yield from _walk(path)

@@ -12,6 +12,7 @@ import numpy as np
 from nextitem.core.arrays import NO_ITEMS
 from nextitem.core.errors import InputError
 from nextitem.core.log import Log
+from nextitem.core.model_files import ITEMS, MANIFEST, NAMES, PARTS, USERS, WEIGHTS
 from nextitem.core.split import Rules, Split, View
 from nextitem.core.storage import (
     digest,
@@ -27,9 +28,6 @@ from nextitem.models import model_class
 from nextitem.models.parts.base import Model
 from nextitem.models.parts.inputs import Sizes
 
-MANIFEST, WEIGHTS, ITEMS, USERS, NAMES = "model.json", "weights.safetensors", "items.json", "users.json", "names.json"
-PARTS = WEIGHTS, ITEMS, USERS, NAMES
-OTHER_SEEDS = "other-seeds"
 _NOBODY = Log(np.zeros(1, np.int64), NO_ITEMS)
 
 
@@ -97,8 +95,3 @@ class Trained:
             )
         except (KeyError, TypeError, RuntimeError) as error:
             raise InputError(f"{folder / MANIFEST} is damaged, or does not fit the model's code: {error}") from None
-
-
-def seed_folders(folder: Path) -> list[Path]:
-    """A run's own folder, and those of its repeats with other seeds."""
-    return [folder, *sorted((folder / OTHER_SEEDS).glob("[0-9]*"), key=lambda path: int(path.name))]
