@@ -115,14 +115,14 @@ def encoders_command(
 
 @app.command("models")
 def models_command(names: Annotated[list[str] | None, typer.Argument()] = None) -> None:
-    """Each model through `fit`, `recommend` and Python, on a small and a large synthetic shop."""
+    """Each model through `dvc repro`, `fit`, `recommend` and Python, on a small and a large synthetic shop."""
     with TemporaryDirectory() as work:
         speed.models(names or [], Path(work))
 
 
 @app.command("stages")
 def stages_command() -> None:
-    """Each stage under `dvc repro`, on the same two shops."""
+    """Each stage under `dvc repro`, on the same two shops, and the encoders on two small ones with pictures."""
     with TemporaryDirectory() as work:
         speed.stages(Path(work))
 

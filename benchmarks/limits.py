@@ -44,12 +44,19 @@ def _fit_all(
     title: str, sessions: np.ndarray, visits: np.ndarray, models: list[str], work: Path, *settings: str
 ) -> None:
     times = 1_700_000_000 + np.arange(len(visits))
-    frame = pl.DataFrame({"session": sessions, "item": visits, "time": times, "brand": visits % 50})
-    frame.write_parquet(work / "events.parquet")
+    frame, shop = pl.DataFrame({"session": sessions, "item": visits, "time": times}), work / "shop"
+    shop.mkdir()
+    frame.write_parquet(shop / "events.parquet")
+    item = pl.col("item")
+    contents = {
+        "category": pl.format("c{} > c{}", item % 10, item % 100),
+        "title": pl.format("w{} w{}", item % 7, item % 90),
+    }
+    frame.select(item.unique().sort()).with_columns(**contents).write_parquet(shop / "items.parquet")
     longest = frame.filter(pl.col("session") == pl.col("session").mode().first())["item"]
     (work / "query.txt").write_text(" ".join(map(str, longest)))
     header(title, "`fit`, one epoch", "Peak memory", "`recommend` for the longest session")
     for model in models:
-        run = fit(work / "events.parquet", "table", model, work / "model", *ONE_EPOCH, *settings)
+        run = fit(shop, "table", model, work / "model", *ONE_EPOCH, *settings)
         asked = measure(NEXTITEM, "recommend", work / "model", "--input", work / "query.txt")
         row(f"`{model}`", f"{run.seconds:.0f} s", f"{run.gigabytes:.1f} GB", f"{asked.seconds:.1f} s")

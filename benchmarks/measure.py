@@ -34,11 +34,15 @@ def describe_machine() -> str:
     return f"{platform.machine()}, {os.cpu_count()} cores, {THREADS} threads, no GPU in use"
 
 
+def environment() -> dict[str, str]:
+    path = f"{NEXTITEM.parent}{os.pathsep}{os.environ['PATH']}"  # DVC's stages call `python`
+    return os.environ | dict.fromkeys(_THREAD_SETTINGS, THREADS) | {"CUDA_VISIBLE_DEVICES": "", "PATH": path}
+
+
 def measure(*command: object, cwd: Path | None = None) -> Measured:
-    environment = os.environ | dict.fromkeys(_THREAD_SETTINGS, THREADS) | {"CUDA_VISIBLE_DEVICES": ""}
     with TemporaryFile("w+") as output, TemporaryFile("w+") as errors:
         started = perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors, env=environment, cwd=cwd)
+        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors, env=environment(), cwd=cwd)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = perf_counter() - started
         output.seek(0)

@@ -157,3 +157,10 @@ def test_models_and_training_import_no_heavy_data_library():
         "print([name for name in ('polars', 'gensim', 'dvc') if name in sys.modules])"
     )
     assert run(sys.executable, "-c", code).stdout.strip() == "[]"
+
+
+def test_a_size_past_the_limits_is_refused_in_one_line(shop, tmp_path):
+    with pytest.raises(InputError, match=r"model\.max_length.*512"):
+        fit(shop / "raw", "table", "sr-gnn", tmp_path, ["model.max_length=100000"])
+    huge = "--model=glance", f"--set=model.dim={10**13}"
+    assert "Out of memory" in run("nextitem", "fit", shop / "raw", *huge, "--out", tmp_path, ok=False).stderr

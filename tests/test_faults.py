@@ -7,10 +7,12 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from helpers import edit, environment, invoke, repro, run, run_stages
 
+from nextitem.core.stage import stage
 from nextitem.core.storage import digest, swap_in
 from nextitem.project.fit import fit
 
@@ -130,16 +132,27 @@ def test_each_kind_of_stage_leaves_nothing_when_killed_or_out_of_room(tmp_path):
         "export demo": "exports/demo/lists",
         "report": "report/index.html",
     }
-    for stage, output in reversed(stages.items()):
-        (tmp_path / output).rename(tmp_path / f"aside {stage}")  # as DVC removes it
-        arguments = f"stages.{stage}".split()
-        if stage.split()[0] in ("ingest", "split", "embed", "train", "export"):  # one for each library that writes
+    for name, output in reversed(stages.items()):
+        (tmp_path / output).rename(tmp_path / f"aside {name}")  # as DVC removes it
+        arguments = f"stages.{name}".split()
+        if name.split()[0] in ("ingest", "split", "embed", "train", "export"):  # one for each library that writes
             run(sys.executable, "-m", *arguments, cwd=tmp_path, ok=False, preexec_fn=little_room)
         killed = subprocess.run([sys.executable, "-c", KILLER, *arguments], cwd=tmp_path, env=environment())
         assert killed.returncode == -signal.SIGKILL
         assert not (tmp_path / output).exists()
     assert len(repro(tmp_path)) >= len(stages)
     assert contents() == whole
+    assert list(tmp_path.rglob(".nextitem-*")) == []
+
+
+def test_a_stage_fails_if_dvc_would_have_no_room_to_record_it(monkeypatch, capfd):
+    free = iter([900e6, 500e6, 900e6, 400e6])  # before and after a stage that writes 400 MB, and one that writes 500
+    monkeypatch.setattr("nextitem.core.stage.disk_usage", lambda _: SimpleNamespace(free=next(free)))
+    with stage():
+        pass
+    with pytest.raises(SystemExit), stage():
+        pass
+    assert "free another 104.0 MB" in capfd.readouterr().err
 
 
 def test_a_damaged_or_newer_table_is_refused(tmp_path, shop):

@@ -169,3 +169,14 @@ def test_an_embedding_refuses_what_it_cannot_use(shop, tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             embed(folder, graph, parse_embed("embed", settings), tmp_path / "out")
+
+
+def test_a_diverging_embedding_names_its_setting(shop, tmp_path):
+    with pytest.raises(InputError, match=r"diverged.*embed\.learning_rate"):
+        embed(
+            shop / "split",
+            shop / "graph",
+            parse_embed("embed", {"method": "line", "learning_rate": 1000}),
+            tmp_path / "out",
+        )
+    assert list(tmp_path.iterdir()) == []

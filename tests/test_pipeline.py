@@ -114,39 +114,34 @@ import runpy, sys
 sys.argv = sys.argv[1:]
 runpy.run_module(sys.argv[0], run_name="__main__")
 print("\\nIMPORTED", *(m.__file__ for name, m in sys.modules.items() if name.startswith("nextitem")), sep="\\n")
+print(*{"torch", "numba", "polars", "gensim", "lightgbm", "transformers", "optuna", "dvc"} & set(sys.modules))
 """
+LIBRARIES = {
+    **dict.fromkeys(["download@a", "ingest@a", "sessionize@a", "split@a", "graph@kg"], "polars"),
+    "text@sif": "polars gensim",
+    "image@resnet": "polars torch",
+    **dict.fromkeys(["regions@boxes", "vilbert@pairs"], "polars torch transformers"),
+    "embed@i2v": "gensim numba",
+    **dict.fromkeys(["train@a-vmkgat", "evaluate@a-vmkgat"], "torch numba"),
+    "evaluate@a-pop": "numba",
+    "cascade@b-cascade": "numba lightgbm",
+    "report": "",
+}
 
 
-@pytest.mark.parametrize(
-    "stage",
-    [
-        "download@a",
-        "ingest@a",
-        "sessionize@a",
-        "split@a",
-        "graph@kg",
-        "text@sif",
-        "image@resnet",
-        "regions@boxes",
-        "vilbert@pairs",
-        "embed@i2v",
-        "train@a-vmkgat",
-        "evaluate@a-vmkgat",
-        "cascade@b-cascade",
-        "report",
-    ],
-)
-def test_declared_deps_cover_what_a_stage_imports(project, stage):
-    deps = [project / dep["path"] for dep in YAML().load(project / "dvc.lock")["stages"][stage]["deps"]]
-    output = run(
-        sys.executable, "-c", TRACE, *f"stages.{stage}".replace("cascade@", "train@").split("@"), cwd=project
-    ).stdout
-    imported = [Path(line) for line in output.partition("IMPORTED\n")[2].splitlines()]
+@pytest.mark.parametrize("stage", LIBRARIES)
+def test_a_stage_imports_only_its_declared_code_and_the_libraries_that_it_uses(project, stage):
+    deps = [project / dep["path"] for dep in YAML(typ="safe").load(project / "dvc.lock")["stages"][stage]["deps"]]
+    arguments = f"stages.{stage}".replace("cascade@", "train@").split("@")
+    output = run(sys.executable, "-c", TRACE, *arguments, cwd=project).stdout
+    *lines, libraries = output.partition("IMPORTED\n")[2].splitlines()
+    assert set(libraries.split()) == set(LIBRARIES[stage].split())
+    imported = set(map(Path, lines))
     assert imported
     assert all(path.is_relative_to(project) for path in imported)
     # These __init__ files hold nothing that a stage runs.
     inert = {project / "src/nextitem" / package / "__init__.py" for package in ("", "project", "datasets", "features")}
-    assert [path for path in set(imported) - inert if not any(path.is_relative_to(dep) for dep in deps)] == []
+    assert [path for path in imported - inert if not any(path.is_relative_to(dep) for dep in deps)] == []
 
 
 def test_a_new_split_encodes_neither_text_nor_pictures_again(project):

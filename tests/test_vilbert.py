@@ -146,3 +146,9 @@ def test_text_and_pictures_are_shuffled_together_or_not_at_all(contents):
 def test_a_model_that_cannot_be_loaded_is_named(shop, tmp_path):
     with pytest.raises(InputError, match=r"nowhere.*vilbert\.model"):
         encode_pairs(shop / "tables", None, VilbertSettings(model=str(tmp_path / "nowhere")), tmp_path / "out")
+
+
+def test_diverging_pretraining_names_its_setting(contents, tmp_path):
+    settings = VilbertSettings(epochs=2, visual_dim=32, learning_rate=1e30)
+    with pytest.raises(InputError, match=r"diverged.*vilbert\.learning_rate"):
+        encode_pairs(contents / "tables", contents / "regions", settings, tmp_path / "out")

@@ -36,15 +36,22 @@ def command() -> Iterator[None]:
             warnings.showwarning = lambda message, *_args, **_kwargs: notes.warning("%s", message)
             yield
     except Exception as error:
-        # polars reports a full disk and a damaged table under one error class of its own.
-        if str(error).startswith("parquet: ") and "(os error " not in str(error):
-            error = InputError(f"A table is damaged ({error}). `dvc repro` builds it again.")
-        if not (isinstance(error, InputError | OSError | MemoryError) or "(os error " in str(error)):
+        if (message := _for_users(error)) is None:
             raise
-        notes.error("%s", str(error) or "Out of memory.")
+        notes.error("%s", message)
         sys.exit(1)
     finally:
         notes.removeHandler(handler)
+
+
+def _for_users(error: Exception) -> str | None:
+    """None for a fault of the code. polars and torch have no classes of their own for these, so their words decide."""
+    text = str(error)
+    if isinstance(error, InputError | OSError) or "(os error " in text:
+        return text
+    if isinstance(error, MemoryError) or "can't allocate memory" in text or "CUDA out of memory" in text:
+        return "Out of memory. Lower a size such as model.dim or train.batch_size, or raise split.min_item_count."
+    return f"A table is damaged ({text}). `dvc repro` builds it again." if text.startswith("parquet: ") else None
 
 
 def progress() -> Progress:

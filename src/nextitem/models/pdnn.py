@@ -17,7 +17,7 @@ from nextitem.models.parts.inputs import Inputs
 from nextitem.models.parts.item_table import ItemTable
 from nextitem.models.parts.layers import Dropout, unit
 from nextitem.models.parts.lstm import BiLSTM
-from nextitem.models.parts.neural import NeuralConfig, NeuralModel
+from nextitem.models.parts.neural import Length, NeuralConfig, NeuralModel
 
 _LOOK_BACK = 4  # liked items are sought among this many times `long_length` events
 _ROWS = 16  # rows come in multiples of this, since the LSTM's kernel is compiled and kept for each shape
@@ -32,7 +32,7 @@ class Config(NeuralConfig, PaperConfig):
     min_rating: float = 4  # an event shows preference unless its rating is lower,
     liked_actions: Names | None = None  # or its action is not among these
     # In training, this many cases in a row share their long term, and unless `exact` one pass of the LSTM as well.
-    max_length: PositiveInt = 20
+    max_length: Length = 20
     exact: bool = False
     frozen: bool = False  # keep the pretrained item vectors as they are
     dropout: Rate = 0.1

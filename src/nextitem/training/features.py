@@ -42,7 +42,7 @@ class RunFeatures:
                 notes.info("%s starts from %s, the first that suits it.", model, feature.folder.name)
         for name in kind.optional:
             if all(feature.kind != name for feature in features):
-                notes.info("%s can use a %s feature, and this run has none.", model, name)
+                notes.info("%s can use the %s feature, and this run has none.", model, name)
         self._content = features
 
     def inputs(self, name: ViewName, embedded_on: ViewName | None = None) -> Inputs:

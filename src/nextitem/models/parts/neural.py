@@ -3,11 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from itertools import chain
-from typing import Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from nextitem.core.queries import Queries
@@ -21,6 +21,7 @@ from nextitem.models.parts.item_table import ItemTable
 
 Match = Callable[[Tensor, Tensor], Tensor]  # queries [..., C, d] and items [..., n, d] -> scores [..., C, n]
 Schedule = Literal["alternating", "joint", "pretrained"]
+Length = Annotated[int, Field(ge=1, le=512)]  # attention over a window takes memory with its square
 
 _MATCHED_AT_ONCE = 2**17
 
@@ -35,7 +36,7 @@ class SideTask(NamedTuple):
 
 class NeuralConfig(Settings):
     dim: PositiveInt = 100
-    max_length: PositiveInt = 32  # a case reads at most this many of its latest events
+    max_length: Length = 32  # a case reads at most this many of its latest events
 
 
 class NeuralModel(Model, nn.Module):
