@@ -127,7 +127,7 @@ stages:
   vilbert:
     foreach: ${vilbert}
     do:
-      cmd: python -m stages.vilbert "${key}"
+      cmd: ${launch} -m stages.vilbert "${key}"
       params: ["vilbert.${key}"]
       deps:
         - data/${item.dataset}/tables/items.parquet

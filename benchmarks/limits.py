@@ -1,6 +1,7 @@
 """Three synthetic extremes: very many events, very many items, and one very long session."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,14 @@ from benchmarks.scale import FULL_SIZE
 from benchmarks.speed import ONE_EPOCH
 
 
-def events(_: list[str], work: Path) -> None:
+def events(models: list[str], work: Path) -> None:
     ours("generate", work / "raw", "yoochoose", json.dumps(FULL_SIZE["yoochoose"]))
-    ours("prepare", work / "raw", "yoochoose", work)
-    run = ours("epoch", work, "glance", "{}", "{}")
-    header("Yoochoose's full size", "An epoch", "Peak memory")
-    row(f"`glance`, {run.result['cases']:,} cases", f"{run.result['seconds']:.0f} s", f"{run.gigabytes:.1f} GB")
+    header("Yoochoose's full size", "Cases", "The epoch", "The whole `fit`", "Peak memory")
+    for model in models:
+        run = fit(work / "raw", "yoochoose", model, work / "model", *ONE_EPOCH)
+        cases = json.loads((work / "model" / "data.json").read_text())["train_cases"]
+        epoch = "".join(re.findall(r"epoch 1/1: (\S+ s)", run.notes))
+        row(f"`{model}`", f"{cases:,}", epoch, f"{run.seconds:.0f} s", f"{run.gigabytes:.1f} GB")
 
 
 def items(models: list[str], work: Path) -> None:

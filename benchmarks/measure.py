@@ -23,6 +23,7 @@ class Measured:
     seconds: float
     gigabytes: float
     output: str
+    notes: str
 
     @property
     def result(self) -> dict[str, Any]:
@@ -49,7 +50,8 @@ def measure(*command: object, cwd: Path | None = None) -> Measured:
         errors.seek(0)
         if status:
             sys.exit(f"{command} failed:\n{errors.read()}")
-        return Measured(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9, output.read())
+        gigabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+        return Measured(seconds, gigabytes, output.read(), errors.read())
 
 
 def ours(*arguments: object) -> Measured:

@@ -17,6 +17,7 @@ import sys
 from pathlib import Path
 
 from nextitem.core import world
+from nextitem.features.vilbert import VilbertSettings, encode_pairs
 from nextitem.training.settings import Run
 from nextitem.training.train import train
 
@@ -25,14 +26,20 @@ with world.together():
     for model in "glance", "mmks", "mkgat":
         own = out / model / str(world.rank)
         train(Run(model, {}, {"epochs": 2, "negatives": 50}), shop / "split", [shop / "graph"], own, own)
+    pairs = VilbertSettings(epochs=1, visual_dim=32)
+    encode_pairs(shop / "tables", shop / "regions", pairs, out / "vilbert" / str(world.rank))
 """
 
 
-def test_the_replicas_stay_identical(shop, tmp_path):
+def test_the_replicas_stay_identical(contents, tmp_path):
     (tmp_path / "replicas.py").write_text(REPLICAS)
-    run(*LAUNCH.split(), tmp_path / "replicas.py", shop, tmp_path / "out")
-    for model in (tmp_path / "out").iterdir():
-        assert digest(model / "0") == digest(model / "1")
+    run(*LAUNCH.split(), tmp_path / "replicas.py", contents, tmp_path / "out")
+    for name in "glance", "mmks", "mkgat", "vilbert":
+        assert digest(tmp_path / "out" / name / "0") == digest(tmp_path / "out" / name / "1")
+    shared, alone = (
+        read_vectors(folder / "items.parquet")[0] for folder in (tmp_path / "out/vilbert/0", contents / "vilbert")
+    )
+    assert (shared @ alone.T).argmax(1).tolist() == list(range(len(alone)))
 
 
 def test_one_line_of_params_shares_the_work_and_keeps_the_results(tmp_path, monkeypatch):

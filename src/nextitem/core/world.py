@@ -42,6 +42,11 @@ def together() -> Iterator[Callable[[Path], Path]]:
         distributed.destroy_process_group()
 
 
+def share_of(batch: np.ndarray) -> np.ndarray:
+    """This process's part of a training batch. Never empty: every process must take every step."""
+    return np.array_split(batch, min(size, len(batch)))[rank % len(batch)]
+
+
 def gather(value: Value) -> list[Value]:
     """Each process's value, in order of rank."""
     values: list[Any] = [value] * size

@@ -26,7 +26,7 @@ def line(paths: np.ndarray, settings: LineSettings) -> np.ndarray:
     return np.hstack([unit_rows(first), unit_rows(second)])[:root] / np.float32(2**0.5)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _descend(vectors: np.ndarray, contexts: np.ndarray, rows: np.ndarray, rate: float) -> None:
     """Each row is a node, a neighbour, and then negatives."""
     change = np.empty(vectors.shape[1], np.float32)

@@ -20,7 +20,7 @@ def transe(graph: Graph, settings: TransESettings) -> tuple[np.ndarray, np.ndarr
     return entities, relations
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def descend(entities: np.ndarray, relations: np.ndarray, triples: np.ndarray, wrong: np.ndarray, rate: float) -> None:
     """A step for each triple. Entities stay in the unit ball, or the loss could fall by their growth alone."""
     for row in range(len(triples)):

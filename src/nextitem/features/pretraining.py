@@ -1,6 +1,7 @@
 """Pretrain ViLBERT on a catalogue's own pairs of picture and text."""
 
 from math import isfinite
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, dropout, normalize
 
+from nextitem.core import world
 from nextitem.core.console import notes
 from nextitem.core.errors import diverged
+from nextitem.core.replicas import average_gradients
 from nextitem.features.bert import Bert
 from nextitem.features.two_streams import SelfAttention, Shape, States, stack, through
 
@@ -93,7 +96,7 @@ class ViLBERT(nn.Module):
             (self.to_word(states.words[words]) @ self.bert.word_vectors[vocabulary].T, places[words]),
             (self.to_class(states.regions[regions]), items.labels[regions]),
         )
-        masking = sum(cross_entropy(logits, truth) for logits, truth in guesses if len(truth))
+        masking = sum(cross_entropy(logits, truth, reduction="sum") / max(1, len(truth)) for logits, truth in guesses)
         return binary_cross_entropy_with_logits(self.matching(states), right.float()) + _MASKING_WEIGHT * masking
 
 
@@ -112,13 +115,15 @@ def pretrain(model: ViLBERT, items: Items, rows: np.ndarray, epochs: int, settin
             for group, rate in zip(groups, (settings.learning_rate, settings.bert_learning_rate), strict=True):
                 group["lr"] = rate * factor
             right = np.arange(len(batch)) % 2 == 0
-            mixed = items.take(batch, np.where(right, batch, np.roll(batch, 1)), device)
+            pictures = np.where(right, batch, np.roll(batch, 1))
+            batch, pictures, right = map(world.share_of, (batch, pictures, right))
             loss = model.alone_loss(items.take(batch, batch, device))
-            loss = loss + model.joint_loss(mixed, torch.from_numpy(right).to(device))
+            loss = loss + model.joint_loss(items.take(batch, pictures, device), torch.from_numpy(right).to(device))
             loss.backward()
+            average_gradients(model.parameters())
             optimizer.step()
             optimizer.zero_grad()
-            if not isfinite(total := total + loss.item() / steps):
+            if not isfinite(total := total + fmean(world.gather(loss.item())) / steps):
                 raise diverged(
                     f"ViLBERT's loss in epoch {epoch + 1}", "vilbert.learning_rate", "vilbert.bert_learning_rate"
                 )

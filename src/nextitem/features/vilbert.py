@@ -8,6 +8,7 @@ import polars as pl
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
+from nextitem.core import world
 from nextitem.core.arrays import unit_rows
 from nextitem.core.console import notes
 from nextitem.core.feature import ITEM_VECTORS, Feature
@@ -107,12 +108,15 @@ def _learn(model: ViLBERT, items: Items, pairs: np.ndarray, settings: VilbertSet
 def _encode(model: ViLBERT, items: Items, paired: np.ndarray) -> tuple[Arrays, list[np.ndarray]]:
     """The states below the last layers, and the outputs for CLS and IMG."""
     device, width, parts = model.mean.device, items.tokens.shape[1], []
-    for rows in np.array_split(np.arange(len(paired)), -(-len(paired) // 64)):
+    chunks = np.array_split(np.arange(len(paired)), -(-len(paired) // 64))
+    for rows in chunks[world.rank :: world.size]:
         pairs = torch.from_numpy(paired[rows]).to(device) if paired.any() else None
         states = model.embed(items.take(rows, rows, device), pairs)
         states = through(model.layers[:-TUNED_LAYERS], states)
         last = through(model.layers[-TUNED_LAYERS:], states, only_first=True)
         padded = torch.nn.functional.pad(states.words, (0, 0, 0, width - states.words.shape[1]))
         parts.append([part.cpu().numpy() for part in (padded.half(), states.regions.half(), last.words, last.regions)])
-    words, regions, texts, pictures = map(np.concatenate, zip(*parts, strict=True))
+    shares = world.gather(parts)
+    in_order = (shares[number % world.size][number // world.size] for number in range(len(chunks)))
+    words, regions, texts, pictures = map(np.concatenate, zip(*in_order, strict=True))
     return {"words": words, "regions": regions, "is_word": items.is_word.numpy()}, [texts[:, 0], pictures[:, 0]]

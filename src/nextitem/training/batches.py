@@ -34,7 +34,7 @@ class Batches:
             first, last = step * len(cases) // self._steps, (step + 1) * len(cases) // self._steps
             low, high = np.searchsorted(reached, first, "right") - 1, np.searchsorted(reached, last)
             rows = ranges(windows[order[low:high]], sizes[low:high])[first - reached[low] : last - reached[low]]
-            rows = np.array_split(rows, min(world.size, len(rows)))[world.rank % len(rows)]
+            rows = world.share_of(rows)
             yield Batch(cases.take(rows), starts[rows], self._device)
 
     def _window_starts(self, random: np.random.Generator) -> np.ndarray:

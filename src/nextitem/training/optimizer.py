@@ -7,8 +7,7 @@ from torch import Tensor, nn
 from torch.optim.adagrad import adagrad
 from torch.optim.adamw import adamw
 
-from nextitem.core import world
-from nextitem.training.replicas import average_gradients
+from nextitem.core.replicas import average_gradients
 from nextitem.training.settings import TrainSettings
 
 
@@ -43,8 +42,7 @@ class Optimizer:
         settings = self._settings
         factor = min(1 - self.taken / self._steps, (self.taken + 1) / (settings.warmup_steps + 1))
         self.taken += counts
-        if world.size > 1:
-            average_gradients(self._tables, self._dense)
+        average_gradients(self._dense, self._tables)
         for table, squares in self._tables.items():
             if table.grad is not None:
                 _adagrad_rows(table, table.grad, squares, factor * settings.item_learning_rate)

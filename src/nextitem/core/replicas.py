@@ -8,7 +8,10 @@ from torch import Tensor, distributed
 from nextitem.core import world
 
 
-def average_gradients(tables: Iterable[Tensor], dense: Iterable[Tensor]) -> None:
+def average_gradients(dense: Iterable[Tensor], tables: Iterable[Tensor] = ()) -> None:
+    """The same weights must have a gradient in every process."""
+    if world.size == 1:
+        return
     if gradients := [weight.grad for weight in dense if weight.grad is not None]:
         flat = torch.cat([gradient.flatten() for gradient in gradients])
         distributed.all_reduce(flat)
