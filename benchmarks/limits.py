@@ -14,11 +14,11 @@ from benchmarks.speed import ONE_EPOCH
 
 def events(models: list[str], work: Path) -> None:
     ours("generate", work / "raw", "yoochoose", json.dumps(FULL_SIZE["yoochoose"]))
-    header("Yoochoose's full size", "Cases", "The epoch", "The whole `fit`", "Peak memory")
+    header("Yoochoose's full size", "Cases", "The epoch", "The whole `fit`, with a refit", "Peak memory")
     for model in models:
-        run = fit(work / "raw", "yoochoose", model, work / "model", *ONE_EPOCH)
+        run = fit(work / "raw", "yoochoose", model, work / "model", "train.epochs=1")
         cases = json.loads((work / "model" / "data.json").read_text())["train_cases"]
-        epoch = "".join(re.findall(r"epoch 1/1: (\S+ s)", run.notes))
+        epoch = "".join(re.findall(r"train epoch 1/1: (\S+ s)", run.notes))
         row(f"`{model}`", f"{cases:,}", epoch, f"{run.seconds:.0f} s", f"{run.gigabytes:.1f} GB")
 
 

@@ -13,7 +13,7 @@ import pytest
 from helpers import edit, environment, invoke, repro, run, run_stages
 
 from nextitem.core.stage import stage
-from nextitem.core.storage import digest, swap_in
+from nextitem.core.storage import digest, staged_folder, swap_in, write_text
 from nextitem.project.fit import fit
 
 # Runs a stage, and kills it at the moment when it would first move something into place.
@@ -145,14 +145,13 @@ def test_each_kind_of_stage_leaves_nothing_when_killed_or_out_of_room(tmp_path):
     assert list(tmp_path.rglob(".nextitem-*")) == []
 
 
-def test_a_stage_fails_if_dvc_would_have_no_room_to_record_it(monkeypatch, capfd):
-    free = iter([900e6, 500e6, 900e6, 400e6])  # before and after a stage that writes 400 MB, and one that writes 500
-    monkeypatch.setattr("nextitem.core.stage.disk_usage", lambda _: SimpleNamespace(free=next(free)))
+def test_a_stage_fails_if_dvc_would_have_no_room_to_record_it(tmp_path, monkeypatch, capfd):
+    monkeypatch.setattr("nextitem.core.stage.disk_usage", lambda _: SimpleNamespace(free=5e6))
     with stage():
-        pass
-    with pytest.raises(SystemExit), stage():
-        pass
-    assert "free another 104.0 MB" in capfd.readouterr().err
+        write_text(tmp_path / "small", "x")
+    with pytest.raises(SystemExit), stage(), staged_folder(tmp_path / "large") as draft:
+        write_text(draft / "part", "x" * 3_000_000)
+    assert "free another 2.0 MB" in capfd.readouterr().err
 
 
 def test_a_damaged_or_newer_table_is_refused(tmp_path, shop):

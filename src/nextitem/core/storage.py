@@ -20,6 +20,8 @@ FORMAT_VERSION = 1
 
 Arrays = dict[str, np.ndarray]
 
+placed: set[Path] = set()  # the outputs that this process has moved into place
+
 
 @contextmanager
 def scratch_for(path: Path, beside: Path | None = None, shared: bool = False) -> Iterator[Path]:
@@ -41,6 +43,8 @@ def staged(path: Path, shared: bool = False) -> Iterator[Path]:
     with scratch_for(path, shared=shared) as scratch:
         yield (draft := scratch / path.name)
         draft.replace(path)
+    if not shared:
+        placed.add(path)
 
 
 @contextmanager
@@ -49,6 +53,7 @@ def staged_folder(path: Path) -> Iterator[Path]:
         (draft := scratch / path.name).mkdir()
         yield draft
         swap_in({path: draft}, scratch)
+    placed.add(path)
 
 
 def swap_in(drafts: Mapping[Path, Path], scratch: Path) -> None:

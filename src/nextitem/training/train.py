@@ -39,16 +39,16 @@ def train(
     config, settings = run.resolve(Profile.of(split.view("train")))
     features = RunFeatures(run.model, split, feature_folders, settings)
     inputs = features.inputs("train")
-    view, blank = inputs.view, inputs.blank
-    cases = split.cases(VALID, view.items, blank)
+    popularity, known, blank = inputs.view.popularity, inputs.view.items, inputs.blank
+    cases = split.cases(VALID, known, blank)
     sample, cutoffs = cases.sample(settings.validation_cases), sorted({settings.cutoff, 20})
 
     def ranker(model: Model) -> Ranker:
-        return Ranker(model.score, view.popularity, split.rules.exclude_seen, blank)
+        return Ranker(model.score, popularity, split.rules.exclude_seen, blank)
 
     def judge(model: Model) -> dict[str, float]:
         assert sample.targets
-        figures = _accuracy(measure(ranker(model).rank(sample, 1), sample.targets, cutoffs, view.items))
+        figures = _accuracy(measure(ranker(model).rank(sample, 1), sample.targets, cutoffs, known))
         if watch:
             watch(figures[settings.monitor])
         return figures
@@ -64,7 +64,7 @@ def train(
         notes.info("validation chose a bonus of %g for the last item and %g for earlier ones", *bonus)
     ranking = ranker(fit.model).rank(cases, KEPT_CANDIDATES)
     assert cases.targets
-    validation = {name: round(value, 6) for name, value in measure(ranking, cases.targets, cutoffs, view.items).items()}
+    validation = {name: round(value, 6) for name, value in measure(ranking, cases.targets, cutoffs, known).items()}
     notes.info("validation: %s", ", ".join(f"{name} {value:.4f}" for name, value in validation.items()))
     # A model without epochs is a single point, so that every run can be plotted.
     curve = fit.curve or [{"epoch": 0, "loss": 0, **_accuracy(validation)}]
@@ -72,7 +72,7 @@ def train(
 
     if settings.refit:
         epochs, start = fit.best_epoch, fit.checkpoint
-        del fit
+        del fit, inputs  # on a large log, each view takes gigabytes
         inputs = features.inputs("refit", embedded_on="train" if start else "refit")
         fit = fit_model(kind, config, inputs, settings, epochs, start=start, progress_file=second)
 
