@@ -17,7 +17,7 @@ from nextitem.evaluation.ranking import Ranker
 from nextitem.models import model_class
 from nextitem.models.parts.base import Profile
 from nextitem.models.parts.inputs import Inputs
-from nextitem.models.parts.layers import Dropout, Table
+from nextitem.models.parts.layers import Dropout, Table, inner_products
 from nextitem.models.parts.repeats import RepeatConfig, add_repeat_bonus
 from nextitem.models.parts.saved import Trained
 from nextitem.training.batches import Batches, Negatives
@@ -109,6 +109,14 @@ def test_with_every_item_as_a_negative_the_softmax_is_the_full_one():
     contrast = Contrast(queries, table[targets], table[drawn], torch.tensor(np.log(negatives.chances)).float(), targets)
     loss = ranking_loss(contrast, TrainSettings(), torch.float32)
     torch.testing.assert_close(loss, cross_entropy(queries @ table.T, targets))
+
+
+def test_the_softmax_is_the_same_through_a_models_own_match():
+    vectors = [torch.randn(rows, 5, requires_grad=True) for rows in (9, 9, 40)]
+    contrast = Contrast(*vectors, torch.rand(40).log(), torch.tensor([-1, 0, 39, 3, -1, 3, 0, 7, -1]))
+    losses = [ranking_loss(contrast, TrainSettings(), torch.float32, match) for match in (None, inner_products)]
+    fused, matched = ([loss, *torch.autograd.grad(loss, vectors)] for loss in losses)
+    torch.testing.assert_close(matched, fused)
 
 
 def test_negatives_are_distinct_and_come_as_often_as_their_chances_say():

@@ -52,10 +52,8 @@ class Layers(Propagation):
             queries = heads[edges.run_owners]
             relations = on_host(edges.run_relations)
             for relation in np.unique(relations).tolist():
-                runs, space = (
-                    on_device(np.flatnonzero(relations == relation), nodes.device),
-                    translation.spaces[relation],
-                )
+                runs = on_device(np.flatnonzero(relations == relation), nodes.device)
+                space = translation.spaces[relation]
                 queries[runs] = (queries[runs] @ space.T + translation.relations[relation]).tanh() @ space
             chunks = zip(edges.runs.split(_EDGES_AT_ONCE), edges.tails.split(_EDGES_AT_ONCE), strict=True)
             logits = [(queries.index_select(0, runs) * nodes.index_select(0, tails)).sum(1) for runs, tails in chunks]
