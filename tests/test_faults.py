@@ -113,8 +113,7 @@ def test_each_kind_of_stage_leaves_nothing_when_killed_or_out_of_room(tmp_path):
     outputs = [tmp_path / name for name in ("data/demo", "models", "ranks", "metrics", "exports")]
 
     def contents():
-        files = (path for folder in outputs for path in folder.rglob("*") if path.is_file())
-        return {path: digest(path) for path in files if "/." not in str(path.relative_to(tmp_path))}
+        return {path: digest(path) for folder in outputs for path in folder.rglob("*") if path.is_file()}
 
     whole = contents()
     stages = {
