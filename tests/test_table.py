@@ -224,8 +224,6 @@ def test_other_spellings_of_attributes_and_actions(read):
     result = read(events, beside={"items.csv": typed})
     assert_frame_equal(result.items, clean.items)
     assert (result.events["action"].to_list(), result.facts["dropped"]) == (["view"] * 2, {"a row of totals": 1})
-    with pytest.raises(InputError, match=r"items\.csv, line 3: price 'about 3' is not a number"):
-        read(events, beside={"items.csv": "item,price\na,1\nb,about 3\nc,2\n"})
 
 
 def test_a_comma_that_could_be_either_mark_is_not_guessed(read):

@@ -45,7 +45,7 @@ def recommend(
     if (queries and (similar or actions or ratings)) or (similar and (user or actions or ratings)):
         raise InputError("--actions and --ratings belong to one session's item ids, and --similar to item ids alone.")
     recommender = _open(folder)
-    options = _options(actions, ratings, exclude_seen or similar, allowed)
+    options = _options(recommender, actions, ratings, exclude_seen or similar, allowed)
     if queries:
         from nextitem.project.assignments import parse_assignments
         from nextitem.serving.files import recommend_file
@@ -83,7 +83,7 @@ def explain(
     if not (items or user):
         raise InputError("Give item ids or --user.")
     recommender = _open(folder)
-    options = _options(actions, ratings, exclude_seen, allowed)
+    options = _options(recommender, actions, ratings, exclude_seen, allowed)
     found = recommender.explain(items or (), k, user, target=target, **options)
     print(json.dumps(found, indent=2, ensure_ascii=False) if as_json else as_text(found))
 
@@ -97,11 +97,13 @@ def _open(folder: Path) -> "Recommender":
     return recommender
 
 
-def _options(actions: str | None, ratings: str | None, exclude_seen: bool, allowed: Path | None) -> dict[str, Any]:
+def _options(
+    recommender: "Recommender", actions: str | None, ratings: str | None, exclude_seen: bool, allowed: Path | None
+) -> dict[str, Any]:
     lists = {"actions": actions, "ratings": ratings}
     options: dict[str, Any] = {name: text.split(",") for name, text in lists.items() if text}
     if allowed:
         from nextitem.serving.allowed import read_allowed
 
-        options["allowed"] = read_allowed(allowed)
+        options["allowed"] = read_allowed(allowed, recommender.rules.reading.get("item"))
     return options | {"exclude_seen": exclude_seen}

@@ -1,29 +1,65 @@
-"""The events of a table whose columns go by the user's own names."""
+"""The events of one table, whose columns go by the user's own names."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from nextitem.core.errors import InputError, some
 from nextitem.core.split import TEST, TRAIN, VALID
-from nextitem.datasets.parsing.headers import EVENT_ROLES, assign, plain
-from nextitem.datasets.parsing.sheet import Sheet
+from nextitem.datasets.parsing.headers import BASKET, EVENT_ROLES, assign, candidates, plain
+from nextitem.datasets.parsing.ids import ids, item_ids
+from nextitem.datasets.parsing.sheet import FILE, ROW, Sheet
 from nextitem.datasets.parsing.source import Source
-from nextitem.datasets.parsing.times import times
-from nextitem.datasets.parsing.values import as_text, normalised, numbers, without_missing
+from nextitem.datasets.parsing.times import Zone, times
+from nextitem.datasets.parsing.values import are_numbers, as_text, normalised, numbers, without_missing
+from nextitem.datasets.row_filters import filter_rows, require_filter_columns
 from nextitem.datasets.settings import ColumnSettings
 
-_PARTS = {"train": TRAIN, "valid": VALID, "validation": VALID, "val": VALID, "dev": VALID, "test": TEST}
+PARTS = {"train": TRAIN, "valid": VALID, "validation": VALID, "val": VALID, "dev": VALID, "test": TEST}
+_TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+
+
+@dataclass(frozen=True)
+class EventRows:
+    """Events, and row by row beside them the columns that have no role. Both know the lines that they came from."""
+
+    events: Sheet
+    rest: Sheet
+    zone: Zone = "irrelevant"
+
+    @classmethod
+    def stack(cls, files: Sequence[EventRows]) -> EventRows:
+        """A column that files spell differently takes the first one's spelling."""
+        spellings: dict[str, str] = {}
+        rests = []
+        for rest in (rows.rest for rows in files):
+            names = {name: spellings.get(plain(name), name) for name in rest.columns}
+            spellings |= {plain(name): name for name in names.values()}
+            rests.append(replace(rest, frame=rest.frame.rename(names)))
+        return cls(Sheet.stack([rows.events for rows in files]), Sheet.stack(rests))
+
+    def filter(self, kept: pl.Series) -> EventRows:
+        return self if kept.all() else replace(self, events=self.events.filter(kept), rest=self.rest.filter(kept))
+
+    @property
+    def table(self) -> pl.DataFrame:
+        return self.events.frame.drop(ROW, FILE)
 
 
 def named_roles(settings: ColumnSettings) -> dict[str, str]:
     return {role: getattr(settings, role) for role in EVENT_ROLES if getattr(settings, role) is not None}
 
 
-def find_roles(sheet: Sheet, settings: ColumnSettings, where: str) -> dict[str, str]:
-    roles = assign(sheet.columns, EVENT_ROLES, named_roles(settings), where)
-    needs = [("item",), ("session", "user")] + ([] if settings.file_order else [("time", "position")])
+def find_roles(sheet: Sheet, settings: ColumnSettings, where: str, ordered: bool = False) -> dict[str, str]:
+    """The column of each role. `ordered` says that the rows need no time or position."""
+    named = named_roles(settings)
+    roles = assign(sheet.columns, EVENT_ROLES, named, where)
+    if not roles.keys() & {"session", "user"} and "session" not in named:
+        roles |= assign(sheet.columns, {"session": BASKET}, {}, where)
+    needs = [("item",), ("session", "user")] + ([] if settings.file_order or ordered else [("time", "position")])
     for choices in needs:
         if not any(role in roles for role in choices):
             hint = ", or set columns.file_order=true if the rows are oldest first" if "time" in choices else ""
@@ -34,49 +70,86 @@ def find_roles(sheet: Sheet, settings: ColumnSettings, where: str) -> dict[str, 
     return roles
 
 
-def read_events(source: Source, sheet: Sheet, roles: Mapping[str, str]) -> tuple[pl.DataFrame, Sheet]:
-    """The events, and the rest of the same rows: the columns that have no role. Ids are text already."""
-    rows = len(sheet)
-    sheet = sheet.filter(sheet[roles["item"]].is_not_null())
-    source.drop("no item id", rows - len(sheet))
+def read_events(
+    source: Source, sheet: Sheet, roles: Mapping[str, str], settings: ColumnSettings, where: str
+) -> EventRows:
+    """`settings` are the file's own. Each row becomes an event, or is counted as dropped."""
+    source.applied |= {*EVENT_ROLES, "file_order", "decimal"}
+    require_filter_columns(source, sheet, where)
+    sheet = filter_rows(source, sheet)
+    sheet = sheet.with_columns(item_ids(sheet, roles["item"]))
+    sheet = _drop(source, sheet, sheet[roles["item"]].is_null(), "no item id")
+    sheet, used = _without_refusals(source, sheet, roles, settings)
+
     events = {"item": sheet[roles["item"]]}
+    zone: Zone = "irrelevant"
     for role in "session", "user":
-        if role in roles and (values := without_missing(sheet[roles[role]])).count():
-            events[role] = values
-    if len(sheet) and len(events) == 1:
-        sheet.refuse(
-            events["item"].is_not_null(), roles.get("session") or roles["user"], "is no id, and no row has one"
-        )
+        if role in roles:
+            events[role] = without_missing(ids(sheet, roles[role]))
     if "time" in roles:
+        source.applied |= {"date_order", "time_format", "timezone"}
         sheet = _with_date(sheet, roles["time"])
-        events["time"] = times(sheet, roles["time"], source.settings)
+        events["time"], zone = times(sheet, roles["time"], settings)
+        if zone == "absent" and (settings.timezone or not len(sheet)):
+            zone = "irrelevant"
     if "position" in roles and "time" not in roles:
-        events["position"] = numbers(sheet, roles["position"], source.settings.decimal)
+        events["position"] = numbers(sheet, roles["position"], settings.decimal)
         sheet.refuse(events["position"].is_null(), roles["position"], "is not a number")
-    elif "position" in roles and source.settings.position:
+    elif "position" in roles and settings.position:
         # Beside a time, an unnamed `position` may as well be the item's place on a page.
-        events["position"] = numbers(sheet, roles["position"], source.settings.decimal).fill_null(0)
+        events["position"] = numbers(sheet, roles["position"], settings.decimal).fill_null(0)
     if "action" in roles:
         events["action"] = normalised(as_text(sheet[roles["action"]])).str.to_lowercase()
     if "rating" in roles:
-        events["rating"] = numbers(sheet, roles["rating"], source.settings.decimal).cast(pl.Float32)
+        events["rating"] = numbers(sheet, roles["rating"], settings.decimal).cast(pl.Float32)
     if "split" in roles:
-        parts = as_text(sheet[roles["split"]]).str.to_lowercase().replace_strict(_PARTS, default=None)
-        if source.settings.split:
+        parts = as_text(sheet[roles["split"]]).str.to_lowercase().replace_strict(PARTS, default=None)
+        if settings.split:
             sheet.refuse(parts.is_null(), roles["split"], "is none of train, valid and test")
         if not parts.has_nulls():
             events["part"] = parts.cast(pl.Int8)
-    used = [column for role, column in roles.items() if ("part" if role == "split" else role) in events]
-    return pl.DataFrame(events), replace(sheet, frame=sheet.frame.drop(used))
+    used += [column for role, column in roles.items() if ("part" if role == "split" else role) in events]
+    own = replace(sheet, frame=sheet.frame.select(ROW, FILE, **events))
+    return EventRows(own, replace(sheet, frame=sheet.frame.drop(set(used))), zone)
+
+
+def _drop(source: Source, sheet: Sheet, unwanted: pl.Series, reason: str) -> Sheet:
+    unwanted = unwanted.fill_null(False)
+    source.drop(reason, int(unwanted.sum()))
+    return sheet.filter(~unwanted) if unwanted.any() else sheet
+
+
+def _without_refusals(
+    source: Source, sheet: Sheet, roles: Mapping[str, str], settings: ColumnSettings
+) -> tuple[Sheet, list[str]]:
+    """Drop what was shown and not clicked, and what was sent back. Also gives the columns that told of those."""
+    used = []
+    for role, reason in ("label", "a label of 0"), ("quantity", "a negative quantity"):
+        if role not in roles or sheet[roles[role]].dtype.is_nested():
+            continue
+        column = roles[role]
+        text = without_missing(as_text(sheet[column]))
+        distinct = text.unique().drop_nulls()
+        spelt = distinct.str.to_lowercase().replace(_TRUTH)
+        # Under these headers may also stand a record label, or a pack size such as `500 g`.
+        if not getattr(settings, role) and are_numbers(spelt).sum() * 2 <= len(spelt):
+            continue
+        if not spelt.equals(distinct):
+            text = text.replace(distinct, spelt)
+        amounts = numbers(sheet.with_columns(text), column, settings.decimal or ".")
+        sheet = _drop(source, sheet, amounts <= 0 if role == "label" else amounts < 0, reason)
+        used.append(column)
+    return sheet, used
 
 
 def _with_date(sheet: Sheet, column: str) -> Sheet:
     """Join a time of day to the date beside it."""
-    dates = [name for name in sheet.columns if name != column and plain(name) in ("date", "eventdate", "day")]
+    others = [name for name in sheet.columns if name != column]
+    dates = candidates(others, ("date eventdate day", *EVENT_ROLES["time"][2:]), None)
     clock = sheet[column]
     if not dates or clock.dtype not in (pl.String, pl.Time):
         return sheet
     if not clock.head(100).cast(pl.String).str.contains(r"^\d\d?:\d\d").all():
         return sheet
-    joined = sheet.required(dates[0]).cast(pl.String) + " " + clock.cast(pl.String)
+    joined = sheet.required(dates[0]).cast(pl.String).str.strip_suffix(" 00:00:00") + " " + clock.cast(pl.String)
     return replace(sheet, frame=sheet.frame.with_columns(joined.alias(column)).drop(dates[0]))

@@ -8,28 +8,28 @@ import polars as pl
 from nextitem.core.console import notes
 from nextitem.core.errors import InputError, some
 from nextitem.core.storage import staged_folder
-from nextitem.datasets.formats import find_format
-from nextitem.datasets.items import merge_items
-from nextitem.datasets.parsing.source import Source
+from nextitem.datasets.catalogue import read_catalogue
+from nextitem.datasets.event_files import may_be_data
+from nextitem.datasets.formats import Format, find_format
+from nextitem.datasets.parsing.source import Source, matches
+from nextitem.datasets.row_filters import within_period
 from nextitem.datasets.settings import ColumnSettings
-from nextitem.datasets.side_files import SIDE_FILES, read_images, read_items, read_triples
-from nextitem.datasets.tables import ATTRIBUTE, SYNTHETIC_MARK, TAXONOMY, TRIPLES, Facts, category_entity
+from nextitem.datasets.side_files import SIDE_FILES, read_triples
+from nextitem.datasets.tables import ATTRIBUTE, SYNTHETIC_MARK, TAXONOMY, TRIPLES, Facts, Tables, category_entity
 
 
 def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path) -> None:
     layout, source = find_format(format_name), Source(path, settings)
     with staged_folder(out) as draft, TemporaryDirectory(dir=draft.parent) as scratch:
+        source.add_beside(SIDE_FILES)
         source.unpack((*layout.files, *SIDE_FILES, SYNTHETIC_MARK), Path(scratch))
         layout.require_files(source)
-        tables = layout.read(source)
+        tables, items = read_catalogue(source, _read_period(source, layout))
         if tables.events.is_empty():
-            raise InputError(f"{path} holds no events.")
-        seen = tables.events["item"].unique(maintain_order=True)
-        skipped = tables.impressions.select(item=pl.col("skipped").explode().drop_nulls().unique(maintain_order=True))
-        items = merge_items([*tables.items, *read_items(source, seen), seen.to_frame(), skipped.cast(pl.String)])
-        images = read_images(source, items["item"])
-        items = merge_items([images, items]) if len(images) else items
+            dropped = f" Rows dropped: {dict(source.dropped)}." if source.dropped else ""
+            raise InputError(f"{path} holds no events.{dropped}")
         triples = [*tables.triples, *read_triples(source, items["item"])]
+        _refuse_idle_settings(source, format_name)
 
         tables.events.write_parquet(draft / "events.parquet", compression="lz4", statistics=False)
         items.write_parquet(draft / "items.parquet", compression="lz4", statistics=False)
@@ -39,6 +39,7 @@ def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path) ->
         if tables.vectors is not None:
             tables.vectors.write_parquet(draft / "vectors.parquet")
         beside = [file.with_name(SYNTHETIC_MARK) for file in source.named_directly]
+        is_given = tables.given_split or settings.split not in (None, "none")
         facts = Facts(
             events=len(tables.events),
             rows_read=source.rows_read,
@@ -47,10 +48,41 @@ def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path) ->
             synthetic=bool(source.all(SYNTHETIC_MARK)) or any(mark.exists() for mark in beside),
             reading=settings.model_dump(mode="json", exclude_defaults=True),
             sessionize=layout.sessionize,
-            split=layout.split,
+            split={"protocol": "given"} if is_given else layout.split,
+            unreadable_values=dict(source.unreadable_values),
         )
         facts.save(draft)
     _announce(facts)
+    others = [
+        name for name in source.names.values() if may_be_data(name) and not matches(name, (*layout.files, *SIDE_FILES))
+    ]
+    if others:
+        notes.warning("Not read, because they are no part of the %s format: %s.", format_name, some(others))
+
+
+def _read_period(source: Source, layout: Format) -> Tables:
+    """Readers of users' files have cut the period already, since they must before they look for far times."""
+    tables = layout.read(source)
+    if "time" in tables.events.columns and (source.settings.since or source.settings.until):
+        tables.events = tables.events.filter(within_period(source, tables.events["time"]))
+    return tables
+
+
+def _refuse_idle_settings(source: Source, format_name: str) -> None:
+    """A setting that no reader had a use for is a mistake, such as a misspelt column or the wrong format."""
+    for key, value in source.settings.model_dump(exclude_defaults=True).items():
+        names_several = key in ("keep", "drop", "per_file", "attributes", "text")
+        for setting in [f"{key}.{name}" for name in value] if names_several else [key]:
+            if setting not in source.applied:
+                spare = f" Columns left over: {some(source.unused_columns, 30)}." if source.unused_columns else ""
+                raise InputError(
+                    f"columns.{setting} would have no effect: no file of this dataset, read in the {format_name} "
+                    f"format, has what it applies to. Correct it or remove it.{spare}"
+                )
+    for setting in "keep", "drop":
+        for name in getattr(source.settings, setting):
+            if not source.dropped[f"columns.{setting}.{name}"]:
+                notes.warning("columns.%s.%s leaves every row in.", setting, name)
 
 
 def _attribute_triples(items: pl.DataFrame) -> list[pl.LazyFrame]:
@@ -76,5 +108,7 @@ def _announce(facts: Facts) -> None:
     notes.info("Read %s%s events. Rows: %s.", f"{facts.events:,}", " synthetic" * facts.synthetic, read)
     for reason, rows in facts.dropped.items():
         notes.info("Dropped %s rows: %s.", f"{rows:,}", reason)
+    for column, count in facts.unreadable_values.items():
+        notes.info("%s values of %s are no single number, and count as missing.", f"{count:,}", column)
     if facts.unused_columns:
         notes.info("Unused columns: %s.", some(facts.unused_columns, 50))

@@ -5,14 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from nextitem.datasets.parsing.headers import plain
+from nextitem.datasets.parsing.headers import candidates, plain
+from nextitem.datasets.parsing.limits import TAXONOMY_LEVELS
+from nextitem.datasets.parsing.lists import as_lists
 from nextitem.datasets.parsing.sheet import Sheet
+from nextitem.datasets.parsing.source import Source
 from nextitem.datasets.parsing.values import are_numbers, as_text, normalised, numbers, without_missing
 from nextitem.datasets.settings import ColumnSettings
 from nextitem.datasets.tables import ATTRIBUTE, ITEMS
 
 TITLES = ("title", "name", "movietitle", "productname", "itemname", "producttitle")
-TEXTS = (*TITLES, "plot", "description", "abstract", "summary", "overview", "text")
+_TITLE_TIERS = (
+    " ".join(TITLES),
+    "itemtitle booktitle songname songtitle trackname articlename articletitle prodname appname displayname headline",
+    "description productdescription itemdescription",
+)
+_TEXTS = {*" ".join(_TITLE_TIERS).split(), "plot", "abstract", "summary", "overview", "text"}
 TAXONOMIES = ("taxonomy", "categorypath", "categorycode", "category", "categories")
 PRICES = ("price", "unitprice", "itemprice")
 _BINS = 10
@@ -32,31 +40,93 @@ def attributes(**columns: pl.Expr) -> list[pl.Expr]:
     return [column.alias(ATTRIBUTE + name) for name, column in columns.items()]
 
 
-def describe_items(items: pl.Series, sheet: Sheet, columns: Sequence[str], settings: ColumnSettings) -> pl.DataFrame:
+def title_column(columns: Sequence[str], settings: ColumnSettings) -> str | None:
+    return next(iter(candidates(columns, _TITLE_TIERS, settings.title)), None)
+
+
+def text_columns(columns: Sequence[str], settings: ColumnSettings) -> list[str]:
+    labels = {plain(name) for name in (*settings.attributes, settings.taxonomy) if name}
+    texts = (_TEXTS - labels) | {plain(name) for name in (*settings.text, settings.title) if name}
+    return [name for name in columns if plain(name) in texts]
+
+
+def named_columns(source: Source, columns: Sequence[str]) -> list[str]:
+    """Those of these columns that the settings say describe the item."""
+    found = []
+    for setting in "title", "taxonomy", "text", "attributes":
+        value = getattr(source.settings, setting) or ()
+        for name in [value] if isinstance(value, str) else value:
+            matched = candidates(columns, (), name)
+            found += matched
+            if matched or name == "none":
+                source.applied.add(setting if isinstance(value, str) else f"{setting}.{name}")
+    return found
+
+
+def describe_items(
+    source: Source, items: pl.Series, sheet: Sheet, columns: Sequence[str], title: str | None
+) -> pl.DataFrame:
     """A piece of the items table from columns that the user named. Each is text, the taxonomy, or an attribute."""
-    frame = pl.DataFrame([as_text(sheet[name]).str.replace_all("\u00a0", " ", literal=True) for name in columns])
-    texts = [name for name in columns if plain(name) in (*TEXTS, *map(plain, settings.text))]
-    frame = frame.with_columns(_label(frame[name]) for name in columns if name not in texts)
-    taxonomy = _taxonomy_column(frame.drop(texts), settings)
+    texts = {name: _prose(sheet[name]) for name in text_columns(columns, source.settings)}
+    lists = {name: found for name in columns if name not in texts and (found := as_lists(sheet[name])) is not None}
+    labels = pl.DataFrame([_label(as_text(lists.get(name, sheet[name]))) for name in columns if name not in texts])
+    taxonomy = _taxonomy_column(labels, source.settings)
     described: dict[str, pl.Expr | pl.Series] = {}
     if texts:
-        described["text"] = pl.concat_str(texts, separator=". ", ignore_nulls=True).replace("", None)
-    for name in columns:
+        described["text"] = pl.concat_str(texts.values(), separator=". ", ignore_nulls=True).replace("", None)
+    if title in texts:
+        described["title"] = texts[title]
+    for label in labels:
+        name = label.name
         key = ATTRIBUTE + "_".join(name.casefold().split())
-        if name in texts:
-            if plain(name) in TITLES:
-                described.setdefault("title", pl.col(name))
-        elif name == taxonomy:
-            dotted = plain(name) == "categorycode" or frame[name].str.contains(r"^[\pL_]\w*(\.[\pL_]\w*)*$").all()
-            separator = "." if dotted and not frame[name].str.contains(">").any() else ">"
-            described["taxonomy"] = several(several(pl.col(name)).list.first(), separator)
-            if frame[name].str.contains("|", literal=True).any():
-                described[key] = several(pl.col(name))
-        elif _is_amount(frame[name]):
-            described[key] = single(pl.lit(_binned(numbers(sheet, name, settings.decimal))))
+        values = label.to_frame("label").select(several(pl.col("label"))).to_series()
+        if name == taxonomy:
+            is_path = name in lists and _is_path(values)
+            described["taxonomy"] = path = values if is_path else _first_path(label, values)
+            sheet.refuse(
+                path.list.len() > TAXONOMY_LEVELS, name, f"has more levels than the limit of {TAXONOMY_LEVELS}"
+            )
+            if not is_path and (values.list.len() > 1).any():
+                described[key] = values
+        elif name not in lists and _is_amount(label):
+            described[key] = single(pl.lit(_binned(_amounts(source, sheet, label))))
         else:
-            described[key] = several(pl.col(name))
-    return frame.select(**described).with_columns(item=items) if described else items.to_frame("item")
+            described[key] = values
+    return items.to_frame("item").with_columns(**described)
+
+
+def _prose(values: pl.Series) -> pl.Series:
+    """A text in several paragraphs may come as a list. A title in brackets, such as [REC], is no list."""
+    is_list = values.dtype != pl.String or values.str.contains(r"""^\[(['"].*)?\]$""").sum() * 2 > values.count()
+    paragraphs = as_lists(values) if is_list else None
+    text = as_text(values) if paragraphs is None else paragraphs.list.join(" ").replace("", None)
+    return text.str.replace_all("\u00a0", " ", literal=True)
+
+
+def _is_path(lists: pl.Series) -> bool:
+    """In paths, the roots stand first and nowhere else. In lists of tags, most tags stand first at some time."""
+    roots = lists.list.first().drop_nulls()
+    if roots.str.contains(">", literal=True).any():
+        return False
+    below = lists.list.slice(1).explode().drop_nulls()
+    return roots.unique().is_in(below.implode()).sum() * 3 < roots.n_unique()
+
+
+def _first_path(label: pl.Series, values: pl.Series) -> pl.Series:
+    dotted = plain(label.name) == "categorycode" or label.str.contains(r"^[\pL_]\w*(\.[\pL_]\w*)*$").all()
+    separator = "." if dotted and not label.str.contains(">").any() else ">"
+    return values.list.first().to_frame("path").select(several(pl.col("path"), separator)).to_series()
+
+
+def _amounts(source: Source, sheet: Sheet, label: pl.Series) -> pl.Series:
+    """A range or a word among prices counts as missing."""
+    name = label.name
+    if sheet[name].dtype == pl.String:
+        readable = are_numbers(label)
+        if unreadable := int((~readable).sum()):
+            source.unreadable_values[name] += unreadable
+        sheet = sheet.with_columns(pl.when(readable).then(sheet[name]).alias(name))
+    return numbers(sheet, name, source.settings.decimal)
 
 
 def _label(text: pl.Series) -> pl.Series:
@@ -75,7 +145,7 @@ def _taxonomy_column(frame: pl.DataFrame, settings: ColumnSettings) -> str | Non
 def _is_amount(text: pl.Series) -> bool:
     """Prices, and numbers with fractions. Whole numbers are as likely to be codes."""
     values = text.drop_nulls()
-    if plain(text.name) in PRICES:  # a stray word among prices is then reported, with its line
+    if plain(text.name) in PRICES:
         return are_numbers(values).sum() * 2 > len(values)
     return bool(are_numbers(values).all() and values.str.contains(r"\d[.,]\d*[1-9]").any())
 
@@ -98,6 +168,14 @@ def merge_items(pieces: Sequence[pl.DataFrame]) -> pl.DataFrame:
         merged = merged.with_columns(_combined(name) for name in both).drop(f"{name}\0" for name in both)
     merged = merged.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in ITEMS.items() if name not in merged)
     return merged.select(*ITEMS, *sorted(name for name in merged.columns if name not in ITEMS))
+
+
+def fill_gaps(items: pl.DataFrame, fallback: pl.DataFrame) -> pl.DataFrame:
+    """The items, with the fallback's value wherever they have none of their own."""
+    both = [name for name in fallback.columns if name in items.columns and name != "item"]
+    joined = items.join(fallback, "item", "left", suffix="\0", maintain_order="left")
+    filled = joined.with_columns(pl.coalesce(name, f"{name}\0") for name in both).drop(f"{name}\0" for name in both)
+    return merge_items([filled])
 
 
 def _one_row_each(piece: pl.DataFrame) -> pl.DataFrame:

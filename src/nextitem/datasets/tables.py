@@ -50,14 +50,16 @@ def category_entity(path: pl.Expr) -> pl.Expr:
 @dataclass
 class Tables:
     """`events` keeps file order. It has `item`, and where known `session`, `user`, `time`, `position`, `action`,
-    `rating` and `part`. With neither `time` nor `position`, its rows are oldest first.
+    `rating`, `part` and `is_target`. With neither `time` nor `position`, its rows are oldest first.
     """
 
     events: pl.DataFrame
     items: list[pl.DataFrame] = field(default_factory=list)  # pieces of the items table; earlier ones win
+    event_items: list[pl.DataFrame] = field(default_factory=list)  # pieces from the events, which only fill gaps
     triples: list[pl.DataFrame] = field(default_factory=list)
     vectors: pl.DataFrame | None = None  # pretrained, for entities and relations: kind, name, vector
     impressions: pl.DataFrame = field(default_factory=IMPRESSIONS.to_frame)
+    given_split: bool = False  # the files' own split is the default protocol
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ class Facts:
     reading: dict[str, Any]
     sessionize: dict[str, Any]  # the format's default settings for the next two stages
     split: dict[str, Any]
+    unreadable_values: dict[str, int] = field(default_factory=dict)  # by column; they count as missing
 
     def save(self, folder: Path) -> None:
         write_manifest(folder / "facts.json", vars(self))

@@ -84,10 +84,14 @@ def as_given(draft: Draft, settings: SplitSettings) -> None:
         raise InputError("split.protocol is given, but the files give none: add a `split` column of train and test.")
     if ((np.diff(draft.part) < 0) & (np.diff(log.sequences) == 0)).any():
         raise InputError("In the given split, some training events come after held-out events of their own sequence.")
-    if (draft.part == VALID).any():
-        return
     training = log.count(draft.part == TRAIN)
-    if log.count(draft.part == TEST)[training > 0].any():  # test continues sequences, so validation does too
+    has_validation = (draft.part == VALID).any()
+    continues = log.count(draft.part == TEST)[training > 0].any()
+    if (has_validation or continues) and settings.valid != SplitSettings().valid:
+        raise InputError("split.valid would have no effect: this given split decides its own validation cases.")
+    if has_validation:
+        return
+    if continues:  # test continues sequences, so validation does too
         last = log.count_before(draft.part == TRAIN) == log.spread(training) - 1
         draft.part[last & (draft.part == TRAIN) & draft.is_case] = VALID
     else:

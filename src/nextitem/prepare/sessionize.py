@@ -10,11 +10,13 @@ import polars as pl
 
 from nextitem.core.arrays import changes, offsets_of, ranges, run_offsets, stable_order
 from nextitem.core.console import notes
-from nextitem.core.errors import InputError, unknown
+from nextitem.core.errors import InputError, some, unknown
 from nextitem.core.log import Log
 from nextitem.core.settings import Values, microseconds
 from nextitem.core.storage import staged_folder
 from nextitem.datasets.tables import Facts
+from nextitem.prepare.dislikes import resolve_dislikes
+from nextitem.prepare.foreign_ids import refuse_foreign_ids
 from nextitem.prepare.ordering import order_events
 from nextitem.prepare.sessions import Sessions
 from nextitem.prepare.settings import SessionizeSettings
@@ -26,16 +28,27 @@ NEEDS_COLUMN = {
     "max_user_events": "user",
     "input_actions": "action",
     "target_actions": "action",
+    "negative_actions": "action",
+    "min_rating": "rating",
 }
 _NO_IDS = pl.Series(dtype=pl.String)
 
 
 def sessionize(tables_folder: Path, values: Values | None, out: Path) -> None:
-    settings = SessionizeSettings.parse("sessionize", Facts.load(tables_folder).sessionize, values)
+    defaults = Facts.load(tables_folder).sessionize
     events = pl.scan_parquet(tables_folder / "events.parquet", glob=False)
+    settings = resolve_dislikes(events, SessionizeSettings.parse("sessionize", defaults, values))
+    if both := set(settings.negative_actions) & set(settings.target_actions or ()):
+        raise InputError(f"sessionize.target_actions and sessionize.negative_actions both name {some(sorted(both))}.")
+    if not {"time", "position"} & set(events.collect_schema().names()):
+        for name in "drop_duplicates", "seed":
+            if getattr(settings, name):
+                raise InputError(f"sessionize.{name} needs a time or position column, and the events have neither.")
+    if "negative_actions" in defaults:  # the publishers' formats know what their actions mean
+        refuse_foreign_ids(events, settings)
     sessions = make_sessions(events, settings)
     record = sessions.record
-    for name in (*(settings.input_actions or ()), *(settings.target_actions or ())):
+    for name in (*(settings.input_actions or ()), *(settings.target_actions or ()), *settings.negative_actions):
         if name not in record["actions"]:
             raise unknown("action", name, record["actions"])
     if not len(sessions.log):
@@ -94,7 +107,17 @@ def make_sessions(events: pl.LazyFrame, settings: SessionizeSettings) -> Session
         for names in (settings.input_actions, settings.target_actions)
     )
     kept = _Sequences(np.arange(len(items), dtype=np.int32), np.zeros(len(items), bool), {})
+    if settings.negative_actions and actions is not None:
+        is_negative = _has_action(actions, action_names, settings.negative_actions)
+        is_target &= ~is_negative
+        if settings.input_actions is None:
+            is_input &= ~is_negative
     kept.drop(~(is_input | is_target), "the action is neither an input nor a target")
+    ratings = numeric("rating")
+    if settings.min_rating and ratings is not None:
+        kept.drop(ratings[kept.rows] < settings.min_rating, "the rating is below sessionize.min_rating")
+    if "is_target" in present:
+        is_target &= column("is_target").to_numpy()
     if settings.window and times is not None:
         kept.drop(times[kept.rows] <= times.max() - microseconds(settings.window), "older than sessionize.window")
 
@@ -111,7 +134,8 @@ def make_sessions(events: pl.LazyFrame, settings: SessionizeSettings) -> Session
     _drop_robots(kept, settings, users)
 
     rows, offsets = _oldest_first(kept, times)
-    ratings, parts, first_rows = numeric("rating"), numeric("part"), rows[offsets[:-1]]
+    parts = numeric("part")
+    first_rows = rows[offsets[:-1]]
     sequence_users = None if users is None or not len(rows) else np.maximum.reduceat(users[rows], offsets[:-1])
     log = Log(np.arange(0), items, actions, ratings, times, sequence_users).select(rows, offsets)
     sequence_owners = np.where(owners[first_rows] < len(owner_ids), owners[first_rows], -1)

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
+from nextitem.core.errors import InputError
 from nextitem.core.settings import DURATION, Duration, Names, Settings, Values, merge, microseconds
 
 # Readers give actions in lower case.
@@ -20,6 +21,9 @@ class SessionizeSettings(Settings):
     row_gap: PositiveInt | None = None  # so do this many rows of the file, for logs without a clock
     input_actions: Actions | None = None  # what a model may read
     target_actions: Actions | None = None  # what it must predict
+    # Events that say no are neither inputs nor targets. Formats for users' own logs set both of these to `auto`.
+    negative_actions: Annotated[Actions, AfterValidator(lambda names: () if names == ("none",) else names)] = ()
+    min_rating: Literal["auto"] | float = 0  # 0 keeps all
     drop_duplicates: bool = False  # the same item and action at the same time
     collapse_repeats: bool = False  # the same item and action twice in a row
     window: Duration | None = None  # keep only the newest part of the log
@@ -56,6 +60,15 @@ _PROTOCOL_DEFAULTS: dict[str, dict[str, Any]] = {
     "random-per-user": {"test": 0.2},
     "impressions": {"exclude_seen": False},
 }
+_BY_EXTENT = ("time", "standard", "held-out-users", "random-per-user", "impressions")
+_USED_BY = {
+    "test": _BY_EXTENT,
+    "valid": (*_BY_EXTENT, "given"),
+    "valid_per_sequence": ("leave-one-out",),
+    "date_unit": ("standard",),
+    "train_share": ("standard",),
+    "seed": ("held-out-users", "random-per-user"),
+}
 
 
 class SplitSettings(Settings):
@@ -78,4 +91,18 @@ class SplitSettings(Settings):
         own = of_format.get("protocol", "time" if has_clock else "leave-one-out")
         protocol = cls.parse("split", {"protocol": merge("split", given).get("protocol", own)}).protocol
         defaults = of_format if protocol == own else None
-        return cls.parse("split", {"protocol": protocol}, _PROTOCOL_DEFAULTS.get(protocol), defaults, given)
+        usual = cls.parse("split", {"protocol": protocol}, _PROTOCOL_DEFAULTS.get(protocol), defaults)
+        settings = cls.parse("split", usual.model_dump(exclude_unset=True), given)
+        for name in merge("split", given):
+            if getattr(settings, name) != getattr(usual, name) and (need := settings._unmet_need(name)):
+                raise InputError(f"split.{name} would have no effect: it needs {need}.")
+        return settings
+
+    def _unmet_need(self, name: str) -> str | None:
+        if self.protocol not in _USED_BY.get(name, (self.protocol,)):
+            return f"one of the protocols {', '.join(_USED_BY[name])}, and this split is {self.protocol}"
+        if name == "until_stable" and self.min_item_count == 1:
+            return "split.min_item_count"
+        if name == "filter_first" and self.min_item_count == self.min_length == 1:
+            return "split.min_item_count or split.min_length"
+        return None

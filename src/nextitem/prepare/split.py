@@ -64,6 +64,10 @@ def make_split(
     hold_nothing: bool = False,
 ) -> tuple[Split, dict[str, Any]]:
     settings = SplitSettings.resolve(values, facts.split, sessions.clock is not None)
+    if sessions.parts is not None and settings.protocol != "given":
+        if facts.reading.get("split", "none") != "none":
+            raise InputError(f"columns.split would have no effect under the {settings.protocol} protocol. Remove one.")
+        notes.info("The files have a split of their own, which split.protocol=given would follow.")
     draft, held_out = _filtered(sessions, settings), None
     if hold_nothing:
         draft.part[:] = TRAIN
@@ -117,14 +121,13 @@ def make_split(
         "grouping": record["grouping"],
         "rows_read": facts.rows_read,
         "dropped": {"ingest": facts.dropped, "sessionize": record["dropped"], "split": dict(draft.dropped)},
+        "unreadable_values": facts.unreadable_values,
         "unused_columns": facts.unused_columns,
         "warnings": doubts(split, summary["test_cases"], *who),
     }
 
 
 def _filtered(sessions: Sessions, settings: SplitSettings) -> Draft:
-    if settings.train_share < 1 and settings.protocol != "standard":
-        raise InputError("split.train_share belongs to the standard protocol. Elsewhere, set sessionize.window.")
     part = np.zeros(len(sessions.log), np.int8) if sessions.parts is None else sessions.parts.copy()
     draft = Draft(sessions.log, sessions.is_input, sessions.is_target, part, sessions.clock, sessions.owners, Counter())
     if settings.filter_first:

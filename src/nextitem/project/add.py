@@ -11,9 +11,7 @@ from nextitem.core.console import notes
 from nextitem.core.errors import InputError, unknown
 from nextitem.core.feature import KINDS
 from nextitem.core.settings import Values, merge
-from nextitem.datasets.formats.table import is_event_table
-from nextitem.datasets.parsing.source import Source, matches
-from nextitem.datasets.settings import ColumnSettings
+from nextitem.datasets.parsing.source import matches
 from nextitem.datasets.side_files import SIDE_FILES
 from nextitem.models import model_class
 from nextitem.project.editing import Editor
@@ -52,6 +50,10 @@ class Additions:
             folder.mkdir(parents=True)
             shutil.copyfile(file, folder / file.name)
             notes.info("Copied %s to raw/%s. Put newer files beside it.", file, folder.name)
+            for side_file in sorted(file.parent.iterdir()):
+                if matches(side_file.name, SIDE_FILES) and side_file.is_file():
+                    shutil.copyfile(side_file, folder / side_file.name)
+                    notes.info("Copied %s too.", side_file.name)
         for block, names in self.editor.added.items():
             notes.info("Added to %s: %s.", block, ", ".join(names))
         if not self.editor.added:
@@ -73,10 +75,7 @@ class Additions:
             entry["path"] = entry["path"].replace(f"data/{source}/", f"data/{name}/")
         entry["format"] = format_name or entry["format"]
         if not is_preset:
-            entry |= {
-                "path": self._place(path, name),
-                "columns": _files_setting(path) if entry["format"] == "table" else {},
-            }
+            entry["path"] = self._place(path, name)
         entry |= {block: merge(block, entry[block], given.get(block)) for block in DATASET_BLOCKS}
         self.editor.put("datasets", name, entry)
         dataset = params.dataset(name)
@@ -166,12 +165,3 @@ class Additions:
 
     def export(self, dataset: str, k: int = 20) -> None:
         self.editor.add("exports", dataset, {"dataset": dataset, "k": k})
-
-
-def _files_setting(path: Path) -> dict[str, str]:
-    """So that a folder's reader takes these files, and next week's whatever its name."""
-    source = Source(path, ColumnSettings.parse("columns"))
-    if source.named_directly and not is_event_table(path.name):
-        return {"files": f"*{path.suffix}" if path.suffix else path.name}
-    names = [file.name for file in source.all("*") if is_event_table(file.name) and not matches(file.name, SIDE_FILES)]
-    return {"files": "*"} if names and all(matches(name, ["events*"]) for name in names) else {}

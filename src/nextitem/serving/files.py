@@ -12,9 +12,9 @@ from nextitem.core.errors import InputError
 from nextitem.core.log import Log
 from nextitem.core.settings import Values
 from nextitem.core.storage import staged
-from nextitem.datasets.events import read_events
-from nextitem.datasets.formats.sessions import read_lines
-from nextitem.datasets.formats.table import read_sheets
+from nextitem.datasets.events import EventRows
+from nextitem.datasets.formats.sessions import has_header, read_lines
+from nextitem.datasets.formats.table import read_files
 from nextitem.datasets.parsing.source import Source, matches
 from nextitem.datasets.parsing.user_file import table_files
 from nextitem.datasets.settings import ColumnSettings
@@ -26,6 +26,7 @@ from nextitem.serving.recommender import FALLBACK, Recommender
 
 # These keep a training log clean. A query is answered whatever its age or length, and its rows are its own.
 _TRAINING_ONLY = {"row_gap": None, "window": None, "max_length": None, "max_user_events": None}
+_READING_OF_TRAINING = ("files", "sheets", "split", "label", "quantity", "keep", "drop")
 
 
 def recommend_file(
@@ -35,9 +36,9 @@ def recommend_file(
         raise InputError(f"{path} is not a file.")
     if output and output.exists() and output.samefile(path):
         raise InputError(f"The output would overwrite the queries in {path}.")
-    unused_in_queries = {"file_order": True, "files": None, "split": None}
-    source = Source(path, ColumnSettings.parse("columns", recommender.rules.reading, unused_in_queries, columns))
-    if matches(path.name, table_files("*")) and not matches(path.name, ["*.txt"]):
+    reading = {key: value for key, value in recommender.rules.reading.items() if key not in _READING_OF_TRAINING}
+    source = Source(path, ColumnSettings.parse("columns", reading, {"file_order": True}, columns))
+    if (matches(path.name, table_files("*")) and not matches(path.name, ["*.txt"])) or has_header(source.one("*")):
         names, log, ids = _table_queries(recommender, source)
     else:
         log, ids = to_log(recommender.rules, read_lines(source.one("*")).to_list())
@@ -70,11 +71,12 @@ def write_lists(recommender: Recommender, names: pl.Series, ranking: Ranking, ou
 
 def _table_queries(recommender: Recommender, source: Source) -> tuple[pl.Series, Log, list[str]]:
     """One query for each session or user id, prepared as the training events were. After a gap, the latest part."""
-    events, _ = read_events(source, *read_sheets(source))
-    if events.is_empty():
+    events = EventRows.stack([rows for rows, _ in read_files(source)]).table
+    events = events.drop(name for name in ("session", "user") if name in events and not events[name].count())
+    if events.is_empty() or not {"session", "user"} & set(events.columns):
         raise InputError(f"{source.path} holds no queries.")
     values = recommender.rules.sessionize | _TRAINING_ONLY
-    values |= {name: None for name, column in NEEDS_COLUMN.items() if column not in events}
+    values = {name: value for name, value in values.items() if NEEDS_COLUMN.get(name, "item") in events}
     values |= {} if values.get("by") in events.columns else {"by": "auto"}
     sessions = make_sessions(events.lazy(), SessionizeSettings.parse("sessionize", values))
     if skipped := sessions.record["blank_ids"] + source.dropped["no item id"]:

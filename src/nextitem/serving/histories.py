@@ -40,6 +40,8 @@ def to_log(
         log = _with_actions(
             log, rules, [str(name).strip().lower() for name in _for_each_item(actions, lengths, "actions")]
         )
+    if log.ratings is not None and (least := rules.sessionize.get("min_rating")):
+        log = log.keep(~(log.ratings < least))
     if rules.sessionize.get("collapse_repeats"):
         log = log.keep(changes(log.sequences, log.items, *(() if log.actions is None else (log.actions,))))
     return log, list(codes)
@@ -62,7 +64,8 @@ def _ratings(values: list[Any]) -> np.ndarray:
 
 def _with_actions(log: Log, rules: Rules, names: list[str]) -> Log:
     read = rules.sessionize.get("input_actions")
-    kept = np.array([not (read and name) or name in read for name in names], bool)
+    negative = rules.sessionize.get("negative_actions", ())
+    kept = np.array([not name or (name in read if read else name not in negative) for name in names], bool)
     numbers = {name: number for number, name in enumerate(rules.actions)} | {"": -1}
     for name in sorted({name for name, keep in zip(names, kept, strict=True) if keep} - numbers.keys()):
         raise unknown("action", name, rules.actions)

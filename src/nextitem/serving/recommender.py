@@ -17,6 +17,7 @@ from nextitem.core.queries import Queries
 from nextitem.evaluation.ranks import Ranking
 from nextitem.models.parts.saved import Trained
 from nextitem.serving.histories import Actions, Id, Ratings, as_list, to_log
+from nextitem.serving.id_numbers import IdNumbers
 
 FALLBACK = "popularity"
 
@@ -42,7 +43,7 @@ class Recommender:
         self.items = trained.item_ids
         self.users = trained.user_ids
         self.rules = trained.rules
-        self.numbers = {item: number for number, item in enumerate(self.items)}
+        self.numbers = IdNumbers((item, number) for number, item in enumerate(self.items))
         for number in trained.blank:
             del self.numbers[self.items[number]]
 
@@ -96,19 +97,20 @@ class Recommender:
         """The k best items, or the target alone, each with the evidence for it."""
         from nextitem.serving.explanations import explain
 
-        if target is not None and str(target) not in self.numbers:
+        number = None if target is None else self.numbers.find(str(target))
+        if number == -1:
             raise InputError(f"The model does not know the item {str(target)!r}.")
         query = self._one(items, user, actions, ratings, exclude_seen, allowed)
-        return explain(self.trained, query, _length(k), None if target is None else self.numbers[str(target)])
+        return explain(self.trained, query, _length(k), number)
 
     def number_users(self, names: Iterable[str | None]) -> np.ndarray:
-        return np.array([self._user_numbers.get(name, -1) for name in names], np.int32)
+        return self._user_numbers.find_all(names)
 
     def queries(
         self, log: Log, ids: list[str], exclude_seen: bool = False, allowed: Iterable[Id] | None = None
     ) -> Queries:
         """One for each sequence of a log whose items index `ids`."""
-        numbers = np.array([self.numbers.get(item, -1) for item in ids], np.int32)[log.items]
+        numbers = self.numbers.find_all(ids)[log.items]
         if (numbers < 0).any():
             skipped = some(ids[code] for code in np.unique(log.items[numbers < 0]))
             _warn(f"Skipped ids that the model does not know: {skipped}.")
@@ -124,10 +126,11 @@ class Recommender:
 
     def _barred(self, allowed: Iterable[Id]) -> np.ndarray:
         names, barred = [str(item) for item in as_list(allowed, "`allowed`")], np.ones(len(self.items), bool)
-        barred[[self.numbers[name] for name in names if name in self.numbers]] = False
+        numbers = self.numbers.find_all(names)
+        barred[numbers[numbers >= 0]] = False
         if barred.all():
             raise InputError(f"The model knows none of the allowed items: {some(names) or 'the list is empty'}.")
-        if strangers := [name for name in names if name not in self.numbers]:
+        if strangers := [name for name, number in zip(names, numbers, strict=True) if number < 0]:
             _warn(f"These allowed items cannot be recommended, since the model does not know them: {some(strangers)}.")
         return np.flatnonzero(barred)
 
@@ -153,8 +156,8 @@ class Recommender:
         return self._with_users(log, ids, names) if any(name is not None for name in names) else (log, ids)
 
     @cached_property
-    def _user_numbers(self) -> dict[str | None, int]:
-        return {user: number for number, user in enumerate(self.users)}
+    def _user_numbers(self) -> IdNumbers:
+        return IdNumbers((user, number) for number, user in enumerate(self.users))
 
     def _with_users(self, log: Log, ids: list[str], names: list[str | None]) -> tuple[Log, list[str]]:
         """Each known user's saved history, and after it the items that were given."""

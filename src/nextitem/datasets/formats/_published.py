@@ -10,6 +10,7 @@ from nextitem.datasets.parsing.headers import plain
 from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.source import Source
 from nextitem.datasets.parsing.text import TextFile
+from nextitem.datasets.row_filters import filter_rows
 
 
 def with_header(file: TextFile, expected: Sequence[str], delimiter: str = ",", quoted: bool = False) -> Delimited:
@@ -23,21 +24,23 @@ def with_header(file: TextFile, expected: Sequence[str], delimiter: str = ",", q
         raise InputError(
             f"{file.name}, line 1: there is no column {some(absent)} in the header {header.strip()[:200]!r}."
         )
-    return Delimited(file, columns, delimiter, skip_lines=1, quoted=quoted)
+    return Delimited(file, columns, delimiter, skip_lines=1, quoting="usual" if quoted else "none")
 
 
 def read_rows(source: Source, layout: Delimited, convert: Callable[[Sheet], pl.DataFrame]) -> pl.DataFrame:
     """Convert the file a batch at a time, and count its rows."""
-    rows = 0
+    source.applied.add("encoding")
 
     def counted(sheet: Sheet) -> pl.DataFrame:
-        nonlocal rows
-        rows += len(sheet)
+        source.count(layout.file, len(sheet))
         return convert(sheet)
 
-    frame = layout.convert(counted)
-    source.count(layout.file, rows)
-    return frame
+    return layout.convert(counted)
+
+
+def read_event_rows(source: Source, layout: Delimited, convert: Callable[[Sheet], pl.DataFrame]) -> pl.DataFrame:
+    """The same for a file of events, to which the row filters apply."""
+    return read_rows(source, layout, lambda sheet: convert(filter_rows(source, sheet)))
 
 
 def from_seconds(seconds: pl.Series) -> pl.Series:

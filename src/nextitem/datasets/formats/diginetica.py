@@ -3,7 +3,7 @@
 import polars as pl
 
 from nextitem.datasets.formats import Format
-from nextitem.datasets.formats._published import read_rows, with_header
+from nextitem.datasets.formats._published import read_event_rows, read_rows, with_header
 from nextitem.datasets.items import attributes, single
 from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.source import Source
@@ -45,7 +45,7 @@ def _events(source: Source, file: TextFile, action: str) -> pl.DataFrame:
             day=sheet.time("eventdate", "%Y-%m-%d"),
         ).with_columns(action=pl.lit(action, _ACTIONS))
 
-    return read_rows(
+    return read_event_rows(
         source, with_header(file, ["sessionId", "userId", "itemId", "timeframe", "eventdate"], ";"), convert
     )
 

@@ -3,7 +3,7 @@
 import polars as pl
 
 from nextitem.datasets.formats import Format
-from nextitem.datasets.formats._published import read_rows, with_header
+from nextitem.datasets.formats._published import read_event_rows, read_rows, with_header
 from nextitem.datasets.items import attributes, single
 from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.source import Source
@@ -15,7 +15,7 @@ _ACTIONS = {"1": "view", "2": "order", "3": "follow", "4": "comment", "5": "cart
 
 def read(source: Source) -> Tables:
     layout = with_header(source.one("jdata_action.csv"), ["user_id", "sku_id", "action_time", "type"])
-    tables = Tables(read_rows(source, layout, _actions))
+    tables = Tables(read_event_rows(source, layout, _actions))
     source.unused_columns += [name for name in layout.columns if name == "module_id"]
     if file := source.optional("jdata_product.csv"):
         layout = with_header(file, ["sku_id", "brand", "shop_id", "cate", "market_time"])

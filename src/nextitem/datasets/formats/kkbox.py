@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from nextitem.datasets.formats import Format
-from nextitem.datasets.formats._published import read_rows, with_header
+from nextitem.datasets.formats._published import read_event_rows, read_rows, with_header
 from nextitem.datasets.items import attributes, several, single
 from nextitem.datasets.parsing.delimited import WHOLE_LINES
 from nextitem.datasets.parsing.sheet import Sheet
@@ -23,7 +23,7 @@ def read(source: Source) -> Tables:
         return pl.select(user=sheet.required("msno"), item=sheet.required("song_id"), action=action)
 
     layout = with_header(source.one("train.csv"), ["msno", "song_id", "source_system_tab"])
-    tables = Tables(read_rows(source, layout, plays))
+    tables = Tables(read_event_rows(source, layout, plays))
     # `target` says whether the song was played again later, so it must never be an input.
     source.unused_columns += [name for name in layout.columns if name not in ("msno", "song_id", "source_system_tab")]
 

@@ -3,7 +3,7 @@
 import polars as pl
 
 from nextitem.datasets.formats import Format
-from nextitem.datasets.formats._published import read_rows
+from nextitem.datasets.formats._published import read_event_rows, read_rows
 from nextitem.datasets.parsing.delimited import WHOLE_LINES, Delimited
 from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.source import Source
@@ -15,7 +15,10 @@ _NEWS = ["item", "category", "subcategory", "title", "abstract", "address", "tit
 
 
 def read(source: Source) -> Tables:
-    logs = [read_rows(source, Delimited(file, _BEHAVIOURS, "\t"), _impressions) for file in source.all("behaviors.tsv")]
+    logs = [
+        read_event_rows(source, Delimited(file, _BEHAVIOURS, "\t"), _impressions)
+        for file in source.all("behaviors.tsv")
+    ]
     tables = Tables(_events(source, pl.concat(logs).drop("skipped")), impressions=_labelled(logs))
     if files := source.all("news.tsv"):
         read_files = (read_rows(source, Delimited(file, _NEWS, "\t"), _news) for file in files)

@@ -3,7 +3,7 @@
 import polars as pl
 
 from nextitem.datasets.formats import Format
-from nextitem.datasets.formats._published import from_seconds, read_rows, with_header
+from nextitem.datasets.formats._published import from_seconds, read_event_rows, read_rows, with_header
 from nextitem.datasets.items import attributes, several, single
 from nextitem.datasets.parsing.delimited import WHOLE_LINES, Delimited
 from nextitem.datasets.parsing.sheet import Sheet
@@ -34,7 +34,7 @@ def read(source: Source) -> Tables:
         films, read_films = source.optional("movies.dat", encoding=encoding), _films_dat
     else:
         layout, films, read_films = with_header(file, _RATINGS), source.optional("movies.csv"), _films_csv
-    return Tables(read_rows(source, layout, _ratings), [_described(read_films(source, films))] if films else [])
+    return Tables(read_event_rows(source, layout, _ratings), [_described(read_films(source, films))] if films else [])
 
 
 def _ratings(sheet: Sheet) -> pl.DataFrame:

@@ -3,7 +3,7 @@
 import polars as pl
 
 from nextitem.datasets.formats import Format
-from nextitem.datasets.formats._published import read_rows
+from nextitem.datasets.formats._published import read_event_rows
 from nextitem.datasets.items import attributes, single
 from nextitem.datasets.parsing.delimited import Delimited
 from nextitem.datasets.parsing.sheet import Sheet
@@ -24,10 +24,10 @@ def read(source: Source) -> Tables:
         return _events(sheet, "click")
 
     columns = ["session", "time", "item"]
-    events = [read_rows(source, Delimited(source.one("yoochoose-clicks.dat"), [*columns, "category"]), clicks)]
+    events = [read_event_rows(source, Delimited(source.one("yoochoose-clicks.dat"), [*columns, "category"]), clicks)]
     if buys := source.optional("yoochoose-buys.dat"):
         layout = Delimited(buys, [*columns, "price", "quantity"])
-        events.append(read_rows(source, layout, lambda sheet: _events(sheet, "buy")))
+        events.append(read_event_rows(source, layout, lambda sheet: _events(sheet, "buy")))
         source.unused_columns += ["price", "quantity"]
 
     label = single(pl.col("category"))

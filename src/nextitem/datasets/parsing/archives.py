@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 
 from nextitem.core.errors import InputError
+from nextitem.datasets.parsing.limits import expands_too_far, too_compressed
 
 ARCHIVE = re.compile(r"\.(zip|7z|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 
@@ -25,7 +26,10 @@ def unpack(archive: Path, name: str, into: Path, wanted: Wanted) -> None:
             if path.anchor or ".." in path.parts or is_link:
                 what = "is a link" if is_link else "points outside the archive's folder"
                 raise InputError(f"{name}: the entry {entry!r} {what}, so nothing was unpacked.")
-        return [entry for entry, size, _ in entries if wanted(entry, size)]
+        sizes = {entry: size for entry, size, _ in entries if wanted(entry, size)}
+        if expands_too_far(archive.stat().st_size, sum(size for entry, size, _ in entries if entry in sizes)):
+            raise too_compressed(f"{name}/{max(sizes, key=sizes.__getitem__)}")
+        return list(sizes)
 
     extract = {".zip": _zip, ".7z": _seven_zip}.get(archive.suffix.lower(), _tar)
     try:

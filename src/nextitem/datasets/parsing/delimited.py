@@ -5,23 +5,40 @@ numbers, so those are found by reading the file again, only when there is a faul
 """
 
 import csv
+import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any, Literal
 
 import polars as pl
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from nextitem.core.errors import InputError
+from nextitem.datasets.parsing.limits import LINE_CHARACTERS
 from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.text import TextFile
 
 WHOLE_LINES = "\x1f"  # a delimiter that never occurs
 _BLOCK_BYTES = 8 << 20
 
-csv.field_size_limit(2**31 - 1)
+_QUOTING_HINT = (
+    'If quotes are plain text in this file, set columns.quoting=none, and if \\" stands for a quote, '
+    "columns.quoting=backslash."
+)
+
+# `usual` is `double`, but refuses a quoted cell that seems to have swallowed rows.
+Quoting = Literal["usual", "double", "backslash", "none"]
+
+csv.field_size_limit(max(csv.field_size_limit(), LINE_CHARACTERS + 1))
+
+
+def dialect(delimiter: str, quoting: Quoting) -> dict[str, Any]:
+    """The arguments of Python's CSV reader."""
+    quote = None if quoting == "none" else '"'
+    return {"delimiter": delimiter, "quotechar": quote, "escapechar": "\\" if quoting == "backslash" else None}
 
 
 @dataclass(frozen=True)
@@ -30,23 +47,43 @@ class Delimited:
     columns: Sequence[str]
     delimiter: str = ","
     skip_lines: int = 0
-    quoted: bool = False
+    quoting: Quoting = "none"
 
     def read(self) -> Sheet:
-        return Sheet(self.convert(lambda sheet: sheet.frame), [self._locate])
+        try:
+            return Sheet(self.convert(lambda sheet: sheet.frame), [self._locate])
+        except InputError:
+            # A file that is broken as usual CSV, and sound with \" for a quote, has just that one reading.
+            escaped = replace(self, quoting="backslash")
+            if self.quoting != "usual" or not escaped._is_sound():
+                raise
+            return escaped.read()
+
+    def _is_sound(self) -> bool:
+        try:
+            self._check()
+        except InputError:
+            return False
+        return any('\\"' in line for line in self.file.lines())
 
     def convert(self, convert: Callable[[Sheet], pl.DataFrame]) -> pl.DataFrame:
         """Convert each batch as it arrives, so that the file's text is never in memory all at once."""
-        frames, rows, spans_lines = [], 0, False
+        frames, rows, checked = [], 0, False
         for frame in self._frames():
-            if self.quoted and not spans_lines:
-                spans_lines = frame.select(pl.any_horizontal(pl.all().str.contains(r"[\r\n]").any())).item()
-                if spans_lines:  # a quote that never closes swallows the rows after it
-                    self._check()
+            if not checked and (checked := self._is_doubtful(frame)):
+                self._check()
             frames.append(convert(Sheet.of(frame, self._locate, rows)))
             rows += len(frame)
         empty = pl.DataFrame(schema=dict.fromkeys(self.columns, pl.String))
         return pl.concat(frames) if frames else convert(Sheet.of(empty, self._locate))
+
+    def _is_doubtful(self, frame: pl.DataFrame) -> bool:
+        """Arrow accepts stray quotes and overlong lines. These are their traces, which call for a strict reading."""
+        longest = frame.select(pl.all().str.len_bytes().max()).sum_horizontal().item()
+        if longest + frame.width > LINE_CHARACTERS:
+            return True
+        traces = pl.any_horizontal(pl.all().str.contains(r'[\r\n]|\\.*"').any())
+        return self.quoting != "none" and frame.select(traces).item()
 
     def _frames(self) -> Iterator[pl.DataFrame]:
         if next(islice(self.file.lines(), self.skip_lines, None), None) is None:
@@ -69,7 +106,7 @@ class Delimited:
                     raise InputError(f"{self.file.name} cannot be read: {error}") from None
 
     def _batches(self, skip_blanks: bool) -> Iterator[pl.DataFrame]:
-        with self.file.open() as stream, ThreadPoolExecutor(1) as ahead:
+        with pa.OSFile(str(self.file.unpacked)) as stream, ThreadPoolExecutor(1) as ahead:
             batches = iter(self._reader(stream, skip_blanks))
             coming = ahead.submit(next, batches, None)
             while (batch := coming.result()) is not None:
@@ -86,8 +123,9 @@ class Delimited:
         )
         parsing = arrow_csv.ParseOptions(
             delimiter=self.delimiter,
-            quote_char='"' if self.quoted else False,
-            newlines_in_values=self.quoted,
+            quote_char=False if self.quoting == "none" else '"',
+            escape_char="\\" if self.quoting == "backslash" else False,
+            newlines_in_values=self.quoting != "none",
         )
         if skip_blanks:
             parsing.invalid_row_handler = lambda row: "error" if row.text.strip(f' \t"{self.delimiter}') else "skip"
@@ -99,14 +137,15 @@ class Delimited:
     def _records(self, strict: bool) -> Iterator[tuple[int, list[str]]]:
         """Each record, with the line on which it starts."""
         lines = islice(self.file.lines(), self.skip_lines, None)
-        reader = csv.reader(lines, delimiter=self.delimiter, quotechar='"' if self.quoted else None, strict=strict)
+        reader = csv.reader(lines, strict=strict, **dialect(self.delimiter, self.quoting))
         line = self.skip_lines + 1
         try:
             for record in reader:
                 yield line, record
                 line = self.skip_lines + reader.line_num + 1
         except csv.Error:
-            raise InputError(f"{self.file.name}, line {line}: a quote opens here and is not closed properly.") from None
+            message = f"{self.file.name}, line {line}: a quote opens here and is not closed properly. {_QUOTING_HINT}"
+            raise InputError(message) from None
 
     def _is_ragged(self, record: list[str]) -> bool:
         return len(record) != len(self.columns) and bool("".join(record).strip())
@@ -117,8 +156,26 @@ class Delimited:
                 cause = "is cut off" if len(record) < len(self.columns) else f"has a stray {self.delimiter!r}"
                 raise InputError(
                     f"{self.file.name}, line {line}: {len(record)} fields where {len(self.columns)} are expected. "
-                    f"The line {cause}, or is not part of the table."
+                    f"The line {cause}, or is not part of the table." + f" {_QUOTING_HINT}" * ('"' in "".join(record))
                 )
+            if self.quoting in ("usual", "backslash") and (rows := self._swallowed_rows(record)):
+                raise InputError(
+                    f"{self.file.name}, line {line}: a quote opens here and swallows {rows:,} lines that look like "
+                    "rows. Set columns.quoting=none if quotes are plain text in this file, or columns.quoting=double "
+                    "if those lines are one cell."
+                )
+
+    def _swallowed_rows(self, record: list[str]) -> int:
+        """Two stray quotes make one cell of all that lies between them, and the result is still valid CSV."""
+        if not any("\n" in cell or "\r" in cell for cell in record):
+            return 0
+        first, *later = (line.split(self.delimiter) for line in re.split(r"[\r\n]+", self.delimiter.join(record)))
+
+        def is_row(cells: list[str]) -> bool:
+            starts_alike = bool(re.search(r"\d", cells[0])) == bool(re.search(r"\d", first[0]))
+            return len(cells) == len(self.columns) and (starts_alike or len(cells) > 3)
+
+        return len(later) if len(first) >= len(self.columns) and 2 * sum(map(is_row, later)) > len(later) else 0
 
     def _locate(self, row: int) -> str:
         lines = (line for line, record in self._records(strict=False) if len(record) == len(self.columns))

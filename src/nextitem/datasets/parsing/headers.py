@@ -2,53 +2,65 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from functools import lru_cache
 
 from nextitem.core.errors import InputError, some
 
 
+@lru_cache(maxsize=2**14)
 def plain(name: str) -> str:
     """`Item ID`, `item_id` and `ItemId` are one name."""
     return re.sub(r"[\W_]+", "", name.casefold()) or name
 
 
-@dataclass(frozen=True)
-class Role:
-    """The names that a column goes by. A second choice counts only where there is no first."""
-
-    first: str
-    second: str = ""
-
+Role = tuple[str, ...]  # the names that a column goes by, in tiers: a tier counts only where no earlier one fits
 
 _ITEM_IDS = (
     "item itemid productid sku skuid movieid songid trackid articleid newsid videoid contentid iid asin stockcode"
 )
-EVENT_ROLES = {
-    "item": Role(_ITEM_IDS, "product article track song movie"),
-    "session": Role("session sessionid usersession usersessionid visitid sid", "visit"),
-    "user": Role("user userid customerid visitorid clientid memberid uid", "customer visitor"),
-    "time": Role(
+_RARER_ITEM_IDS = "aid isbn productcode itemcode"
+EVENT_ROLES: dict[str, Role] = {
+    "item": (_ITEM_IDS, "product article track song movie", _RARER_ITEM_IDS, "items itemids products productids"),
+    "user": ("user userid customerid visitorid clientid memberid uid", "customer visitor"),
+    "session": ("session sessionid usersession usersessionid visitid sid", "visit"),
+    "time": (
         "time timestamp eventtime eventtimestamp datetime actiontime ts unixtime timestampms createdat",
         "date eventdate",
+        "invoicedate orderdate ordertime orderedat purchasedate purchasetime transactiondate transactiontime",
+        "dt times timestamps",
     ),
-    "position": Role("position", "pos step seq"),
-    "action": Role("action actiontype event eventtype eventname behavior behaviour behaviortype behaviourtype"),
-    "rating": Role("rating", "stars"),
-    "split": Role("split"),
+    "action": ("action actiontype event eventtype eventname behavior behaviour behaviortype behaviourtype",),
+    "position": ("position", "pos step seq"),
+    "rating": ("rating", "stars"),
+    "quantity": ("quantity", "qty"),
+    "label": ("label", "clicked isclick isclicked click"),
+    "split": ("split",),
 }
-ITEM_ROLES = {"item": Role(_ITEM_IDS, "id product")}
-TRIPLE_ROLES = {
-    "head": Role("head headid subject"),
-    "relation": Role("relation relationid predicate"),
-    "tail": Role("tail tailid object"),
+BASKET: Role = ("orderid ordernumber orderno basketid basket invoiceno invoiceid invoice transactionid receiptid",)
+ITEM_ROLES: dict[str, Role] = {"item": (_ITEM_IDS, "id product", _RARER_ITEM_IDS)}
+TRIPLE_ROLES: dict[str, Role] = {
+    "head": ("head headid subject",),
+    "relation": ("relation relationid predicate",),
+    "tail": ("tail tailid object",),
 }
+
+
+def item_roles(*own_names: str | None) -> dict[str, Role]:
+    """For a table of items. The events' name for the id is tried first, but the two files need not agree."""
+    return {"item": (*(plain(name) for name in own_names if name), *ITEM_ROLES["item"])}
 
 
 def candidates(columns: Sequence[str], role: Role, named: str | None) -> list[str]:
     if named is not None:
         return [name for name in columns if name == named] or [name for name in columns if plain(name) == plain(named)]
-    first, second = ([name for name in columns if plain(name) in names.split()] for names in (role.first, role.second))
-    return first or second
+    for tier in map(str.split, role):
+        if found := [name for name in columns if plain(name) in tier]:
+            return found
+    return []
+
+
+def count_roles(columns: Sequence[str], roles: Mapping[str, Role], named: Mapping[str, str]) -> int:
+    return sum(bool(candidates(columns, role, named.get(name))) for name, role in roles.items())
 
 
 def assign(columns: Sequence[str], roles: Mapping[str, Role], named: Mapping[str, str], where: str) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Times in their many spellings, as microseconds in UTC."""
 
 import re
+from typing import Literal
 
 import polars as pl
 
@@ -9,10 +10,13 @@ from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.values import are_numbers, normalised, numbers
 from nextitem.datasets.settings import ColumnSettings
 
+Zone = Literal["stated", "absent", "irrelevant"]  # whether a file names the zone of its times; a count needs none
+
 TIME = pl.Datetime("us")
 _DAY = 86400 * SECOND
 _UNITS = {"s": SECOND, "ms": 1000, "us": 1, "ns": 0.001, "days": _DAY}
 _SPREADSHEET_1970 = 25569  # the serial number of 1 January 1970
+NO_ZONE = "has no time zone, while other rows have one. Name its zone in columns.timezone"
 _UNREADABLE = "is not a time that can be read. If it is one, give its pattern in columns.time_format"
 
 # A spelling of the date, and its strftime pattern. {0} and {1} are the day and the month, in the file's order.
@@ -33,19 +37,26 @@ _CLOCK = re.compile(
 )
 
 
-def times(sheet: Sheet, column: str, settings: ColumnSettings) -> pl.Series:
+def times(sheet: Sheet, column: str, settings: ColumnSettings) -> tuple[pl.Series, Zone]:
     values = sheet.required(column)
     if isinstance(values.dtype, pl.Datetime) and values.dtype.time_zone:
-        return _in_utc(values)
+        return _in_utc(values), "stated"
     if values.dtype in (pl.Datetime, pl.Date):
-        return _localised(sheet, column, values.cast(TIME), settings)
+        return _localised(sheet, column, values.cast(TIME), settings), "absent"
     if values.dtype.is_numeric():
-        return _from_numbers(sheet, column, settings)
+        return _from_numbers(sheet, column, settings), "irrelevant"
     if values.dtype != pl.String:
         sheet.refuse(values.is_not_null(), column, _UNREADABLE)
-    if settings.time_format in _UNITS or (not settings.time_format and are_numbers(values.head(100)).all()):
-        return _from_numbers(sheet, column, settings)
+    # Of several files, one may count seconds while another spells its dates out.
+    if are_numbers(values.head(100)).all() and not _given_pattern(values.head(1), settings):
+        return _from_numbers(sheet, column, settings), "irrelevant"
     return _from_text(sheet, column, settings)
+
+
+def _given_pattern(first: pl.Series, settings: ColumnSettings) -> str | None:
+    """The user's pattern, if this value is spelt that way."""
+    pattern = settings.time_format
+    return pattern if pattern and pattern not in _UNITS and _parse(first.cast(pl.String), pattern).count() else None
 
 
 def _from_numbers(sheet: Sheet, column: str, settings: ColumnSettings) -> pl.Series:
@@ -55,6 +66,7 @@ def _from_numbers(sheet: Sheet, column: str, settings: ColumnSettings) -> pl.Ser
         sheet.refuse(sheet[column].str.contains(r"^\d[.,]\d{1,5}E\+\d\d$"), column, "was rounded by a spreadsheet")
     if unit not in _UNITS:
         digits = values.cast(pl.Int64, strict=False)
+        unit = _given_pattern(digits.head(1), settings)
         for pattern, scale in ("%Y%m%d", 1e4), ("%Y%m%d%H%M%S", 1e10):
             if unit or (values / scale).is_between(1970, 2100).all():
                 dates = digits.cast(pl.String).str.to_datetime(unit or pattern, time_unit="us", strict=False)
@@ -81,16 +93,16 @@ def _from_numbers(sheet: Sheet, column: str, settings: ColumnSettings) -> pl.Ser
     return whole.cast(TIME)
 
 
-def _from_text(sheet: Sheet, column: str, settings: ColumnSettings) -> pl.Series:
+def _from_text(sheet: Sheet, column: str, settings: ColumnSettings) -> tuple[pl.Series, Zone]:
     """The first value not yet read gives a pattern, which is tried on all that remain."""
     text = normalised(sheet[column]).str.replace(r"(:\d\d),(\d)", "$1.$2")
     parsed = pl.repeat(None, len(text), dtype=TIME, eager=True)
     zoned = pl.repeat(False, len(text), eager=True)
     order = None
     while len(rest := parsed.is_null().arg_true()):
-        pattern = settings.time_format or _pattern(text[rest[0]]) or "%+"
+        pattern = _given_pattern(text.gather(rest[:1]), settings) or _pattern(text[rest[0]]) or "%+"
         if "{0}" in pattern:
-            order = order or settings.date_order or _date_order(sheet, column)
+            order = order or _date_order(sheet, column, settings.date_order)
             pattern = pattern.format(*(("%d", "%m") if order == "day-first" else ("%m", "%d")))
         values = _parse(text if len(rest) == len(text) else text.gather(rest), pattern)
         if values[0] is None:
@@ -98,10 +110,10 @@ def _from_text(sheet: Sheet, column: str, settings: ColumnSettings) -> pl.Series
         parsed = parsed.scatter(rest, values)
         zoned = zoned.scatter(rest, bool(re.search(r"[Zz]|UTC|GMT", pattern)))
     if zoned.all():
-        return parsed
+        return parsed, "stated"
     if zoned.any() and settings.timezone is None:
-        sheet.refuse(~zoned, column, "has no time zone, while other rows have one. Name its zone in columns.timezone")
-    return parsed.zip_with(zoned, _localised(sheet.filter(~zoned), column, parsed, settings, ~zoned))
+        sheet.refuse(~zoned, column, NO_ZONE)
+    return parsed.zip_with(zoned, _localised(sheet.filter(~zoned), column, parsed, settings, ~zoned)), "absent"
 
 
 def _parse(text: pl.Series, pattern: str) -> pl.Series:
@@ -134,12 +146,14 @@ def _pattern(value: str) -> str | None:
     return None
 
 
-def _date_order(sheet: Sheet, column: str) -> str:
-    """A number above 12 can only be a day."""
+def _date_order(sheet: Sheet, column: str, given: str | None) -> str:
+    """A number above 12 can only be a day. The user's order settles the files that have no such number."""
     text, over_twelve = sheet[column], r"(1[3-9]|[23]\d)"
     day_first = text.str.contains(rf"^\D*{over_twelve}[-/.]\d\d?[-/.]")
     month_first = text.str.contains(rf"^\D*\d\d?[-/.]{over_twelve}[-/.]")
     if day_first.any() == month_first.any():
+        if given:
+            return given
         doubtful = month_first if month_first.any() else text.str.contains(r"^\D*\d\d?[-/.]\d\d?[-/.]")
         doubt = "has the month first, while other rows have the day" if month_first.any() else "may have day or month"
         sheet.refuse(doubtful, column, f"{doubt} first. Set columns.date_order to day-first or month-first")

@@ -1,23 +1,27 @@
-"""A table as a person or a program saved it: CSV, TSV, JSON Lines or Parquet."""
+"""A table as a person or a program saved it: delimited text, JSON, Parquet or a workbook."""
 
-import csv
-import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
+from pathlib import PurePath
+from urllib.parse import unquote
 
 import polars as pl
 import polars.selectors as cs
 
 from nextitem.core.errors import InputError
-from nextitem.datasets.parsing.delimited import Delimited
-from nextitem.datasets.parsing.headers import Role, candidates
+from nextitem.datasets.parsing.header_line import find_layout
+from nextitem.datasets.parsing.headers import Role, plain
 from nextitem.datasets.parsing.sheet import FILE, ROW, Sheet
-from nextitem.datasets.parsing.source import Source, matches
+from nextitem.datasets.parsing.source import Source
 from nextitem.datasets.parsing.text import TextFile
+from nextitem.datasets.parsing.typed_files import read_json, read_parquet, read_workbook
 
-SUFFIXES = ("csv", "tsv", "tab", "txt", "jsonl", "ndjson", "parquet", "pq")
-_HEADER_WITHIN = 30  # lines
+_PARQUET = ("parquet", "pq")
+_JSON = ("jsonl", "ndjson", "json")
+_WORKBOOKS = ("xlsx", "xlsm", "xlsb", "xls", "ods")
+SUFFIXES = ("csv", "tsv", "tab", "txt", *_JSON, *_PARQUET, *_WORKBOOKS)
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def table_files(stem: str) -> list[str]:
@@ -25,20 +29,38 @@ def table_files(stem: str) -> list[str]:
 
 
 def read_user_file(
-    source: Source, file: TextFile, roles: Mapping[str, Role], named: Mapping[str, str]
-) -> tuple[Sheet, str]:
-    """The rows, trimmed and with blanks as nulls, and the place of the header. The roles help to find the header."""
-    where = file.name
-    if matches(file.name, ["*.xls", "*.xlsx", "*.ods"]):
-        raise InputError(f"{file.name} is a workbook. Save its sheet as CSV (UTF-8).")
-    if matches(file.name, ["*.parquet", "*.pq"]):
-        sheet = _parquet(file)
-    elif matches(file.name, ["*.jsonl", "*.ndjson", "*.json"]):
-        sheet = _json_lines(file)
+    source: Source, file: TextFile, roles: Mapping[str, Role], named: Mapping[str, str], header: Sequence[str] = ()
+) -> list[tuple[Sheet, str]]:
+    """Each table of the file, trimmed and with blanks as nulls, and the place of its header.
+
+    The roles help to find the header. `header` names the columns of a text file that has none.
+    """
+    if file.suffix in _WORKBOOKS:
+        source.applied.add("sheets")
+        tables = read_workbook(file, roles, named)
+    elif file.suffix in _PARQUET:
+        tables = [(read_parquet(file), file.name)]
+    elif file.suffix in _JSON:
+        source.applied.add("encoding")
+        tables = [(read_json(file), file.name)]
     else:
-        layout = _layout(file, source.settings.delimiter, roles, named)
-        sheet, where = layout.read(), f"{file.name}, line {layout.skip_lines}"
-    return tidy(source, file, sheet), where
+        layout = find_layout(file, roles, named, header)
+        source.applied |= {"encoding", "delimiter", "quoting"} | (set() if layout.skip_lines else {"header"})
+        above = sum(bool(line.strip(' \t\r\n,;|"')) for line in islice(file.lines(), max(0, layout.skip_lines - 1)))
+        source.count(file, above)
+        source.drop("a line above the header", above)
+        tables = [(layout.read(), f"{file.name}, line {max(1, layout.skip_lines)}")]
+    return [(_with_partitions(tidy(source, file, sheet), file), where) for sheet, where in tables]
+
+
+def read_one_table(source: Source, file: TextFile, roles: Mapping[str, Role]) -> tuple[Sheet, str]:
+    """For files other than the events, to which the dataset's `header` and `sheets` do not apply."""
+    shared = [name for name in ("header", "sheets") if getattr(file.settings, name) == getattr(source.settings, name)]
+    file = replace(file, settings=file.settings.model_copy(update=dict.fromkeys(shared, ())))
+    tables = read_user_file(source, file, roles, {}, file.settings.header)
+    if len(tables) > 1:
+        raise InputError(f"{file.name} has {len(tables)} sheets. Name one in columns.per_file.{file.path.name}.sheets.")
+    return tables[0]
 
 
 def tidy(source: Source, file: TextFile, sheet: Sheet) -> Sheet:
@@ -57,57 +79,10 @@ def tidy(source: Source, file: TextFile, sheet: Sheet) -> Sheet:
     return replace(sheet, frame=sheet.frame.drop(blank))
 
 
-def _layout(file: TextFile, delimiter: str | None, roles: Mapping[str, Role], named: Mapping[str, str]) -> Delimited:
-    """The header is the early line that, cut at one of the delimiters, names the most roles."""
-    lines = list(islice(file.lines(), _HEADER_WITHIN))
-    if not "".join(lines).strip():
-        raise InputError(f"{file.name} is empty.")
-    options = [
-        Delimited(file, [cell.strip() for cell in next(csv.reader([line], delimiter=mark))], mark, number, quoted=True)
-        for number, line in enumerate(lines, 1)
-        for mark in delimiter or ",;\t|"
-    ]
-
-    def merit(option: Delimited) -> tuple[int, int]:
-        found = sum(bool(candidates(option.columns, role, named.get(name))) for name, role in roles.items())
-        return found, min(2, sum(map(bool, option.columns)))
-
-    best = max(options, key=merit)
-    names = [name or f"(column {number})" for number, name in enumerate(best.columns, 1)]
-    if merit(best)[0] and (twice := [name for name in names if names.count(name) > 1]):
-        raise InputError(f"{file.name}, line {best.skip_lines}: two columns are named {twice[0]!r}. Rename one.")
-    if len(set(names)) < len(names):
-        raise InputError(f"{file.name}, line {best.skip_lines}: this is no header. Add a line that names the columns.")
-    return replace(best, columns=names)
-
-
-def _parquet(file: TextFile) -> Sheet:
-    try:
-        frame = pl.read_parquet(file.path, glob=False)
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{file.name} is not a whole Parquet file: {error}") from None
-    return Sheet.of(frame, lambda row: f"{file.name}, row {row + 1}")
-
-
-def _json_lines(file: TextFile) -> Sheet:
-    lines = pl.Series(file.lines(), dtype=pl.String).str.strip_chars()
-    numbers, lines = (lines != "").arg_true() + 1, lines.filter(lines != "")
-    if lines.is_empty():
-        raise InputError(f"{file.name} is empty.")
-    try:
-        frame = pl.read_ndjson(lines.str.join("\n").item().encode(), infer_schema_length=None)
-    except pl.exceptions.PolarsError as error:
-        for number, line in zip(numbers, lines, strict=True):
-            if not _is_json_object(line):
-                raise InputError(f"{file.name}, line {number}: this is not one whole JSON object.") from None
-        raise InputError(f"{file.name} cannot be read as JSON Lines: {error}") from None
-    if not frame.width:
-        raise InputError(f"{file.name} has no fields.")
-    return Sheet.of(frame, lambda row: f"{file.name}, line {numbers[row]}")
-
-
-def _is_json_object(line: str) -> bool:
-    try:
-        return isinstance(json.loads(line), dict)
-    except ValueError:
-        return False
+def _with_partitions(sheet: Sheet, file: TextFile) -> Sheet:
+    """Hive and Spark move a column into the folders' names, as in `date=2024-03-13/part-0.parquet`."""
+    for folder in PurePath(file.name).parent.parts:
+        name, equals, value = map(unquote, folder.partition("="))
+        if name and equals and plain(name) not in map(plain, sheet.columns):
+            sheet = sheet.with_columns(pl.lit(None if value in ("", _HIVE_NULL) else value, pl.String).alias(name))
+    return sheet

@@ -1,10 +1,25 @@
-"""Ids and numbers."""
+"""Text and numbers."""
 
 import polars as pl
 
 from nextitem.datasets.parsing.sheet import Sheet
 
-MISSING = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "\\N", "<NA>"]
+MISSING = [
+    "NA",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "NULL",
+    "null",
+    "None",
+    "NaN",
+    "nan",
+    "\\N",
+    "<NA>",
+    "(null)",
+    "(not set)",
+    "undefined",
+]
 MISSING += ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]  # a spreadsheet's failed formulas
 
 _DECORATION = r"[\s\p{Sc}'\u2019]"
@@ -22,7 +37,17 @@ def as_text(values: pl.Series) -> pl.Series:
             values = values.cast(pl.Int64)
     if isinstance(values.dtype, pl.List):
         return values.cast(pl.List(pl.String)).list.join("|")
+    if values.dtype == pl.Binary:
+        return _from_bytes(values)
     return values.cast(pl.String)
+
+
+def _from_bytes(values: pl.Series) -> pl.Series:
+    """Old writers store text as bytes, and Parquet stores a UUID as 16 of them."""
+    try:
+        return values.cast(pl.String)
+    except pl.exceptions.PolarsError:
+        return values.bin.encode("hex").str.replace(r"^(.{8})(.{4})(.{4})(.{4})(.{12})$", "$1-$2-$3-$4-$5")
 
 
 def without_missing(text: pl.Series) -> pl.Series:
@@ -33,17 +58,6 @@ def without_missing(text: pl.Series) -> pl.Series:
 def normalised(text: pl.Series) -> pl.Series:
     """Full-width forms and special spaces as their plain twins. ASCII, the usual case, skips the slow step."""
     return text if text.str.len_bytes().sum() == text.str.len_chars().sum() else text.str.normalize("NFKC")
-
-
-def ids(sheet: Sheet, column: str) -> pl.Series:
-    values = sheet[column]
-    if values.dtype.is_nested():
-        sheet.refuse(values.is_not_null(), column, "is not a single id")
-    if values.dtype.is_float():
-        sheet.refuse(values.fill_nan(None).abs() > 2**53, column, "was stored as a float, which lost its last digits")
-    text = as_text(values)
-    sheet.refuse(text.str.contains(r"^\d[.,]\d+E\+\d\d$"), column, "is an id that a spreadsheet has rounded")
-    return text
 
 
 def bare_numbers(text: pl.Series) -> pl.Series:

@@ -1,0 +1,65 @@
+"""Files are read on their own terms, and then checked against each other."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from nextitem.core.errors import InputError, some
+from nextitem.datasets.agreement.far_times import refuse_far_times
+from nextitem.datasets.agreement.leading_zeros import with_leading_zeros
+from nextitem.datasets.agreement.overlaps import stands_in_an_earlier_file
+from nextitem.datasets.agreement.session_ids import with_distinct_sessions
+from nextitem.datasets.events import EventRows
+from nextitem.datasets.parsing.source import Source
+from nextitem.datasets.parsing.times import NO_ZONE
+from nextitem.datasets.row_filters import within_period
+
+
+def combine(source: Source, files: Sequence[tuple[EventRows, str]]) -> EventRows:
+    """One log from the events of each file, which come with the place of its header."""
+    _require_same_columns(files)
+    _require_known_zones([rows for rows, _ in files])
+    rows = EventRows.stack([rows for rows, _ in files])
+    rows = _without_blank_columns(rows)
+    source.applied.add("leading_zeros")
+    for role in "item", "user":
+        if role in rows.events.columns and len(files) > 1:
+            rows = replace(rows, events=with_leading_zeros(rows.events, role, source.settings.leading_zeros))
+    if len(files) > 1:
+        repeated = stands_in_an_earlier_file(rows.events)
+        source.drop("the same row is in another file", int(repeated.sum()))
+        rows = rows.filter(~repeated)
+    if "time" in rows.events.columns:
+        rows = rows.filter(within_period(source, rows.events["time"]))
+        refuse_far_times(rows.events, source.settings)
+    if "session" in rows.events.columns:
+        source.applied.add("session_ids")
+        rows = replace(rows, events=with_distinct_sessions(rows.events, source.settings.session_ids))
+    return rows
+
+
+def _require_same_columns(files: Sequence[tuple[EventRows, str]]) -> None:
+    first = set(files[0][0].events.columns) - {"part"}
+    for rows, where in files:
+        if (own := set(rows.events.columns) - {"part"}) != first:
+            raise InputError(
+                f"{where}: this file has {some(sorted(own))}, but {files[0][1]} has {some(sorted(first))}. Name the "
+                f"missing column in columns.per_file, or ignore it with columns.{min(own ^ first)}=none."
+            )
+
+
+def _require_known_zones(files: Sequence[EventRows]) -> None:
+    if any(rows.zone == "stated" for rows in files):
+        for rows in files:
+            if rows.zone == "absent":
+                rows.events.refuse(rows.events["time"].is_not_null(), "time", NO_ZONE)
+
+
+def _without_blank_columns(rows: EventRows) -> EventRows:
+    events = rows.events
+    owners: list[str] = [role for role in ("session", "user") if role in events.columns]
+    blank = [role for role in owners if len(events) and not events[role].count()]
+    if blank == owners:
+        raise InputError(f"No row has a {' or '.join(owners)} id. Name another column in columns.{owners[0]}.")
+    if "part" in events.columns and events["part"].has_nulls():
+        blank.append("part")
+    return replace(rows, events=replace(events, frame=events.frame.drop(blank)))

@@ -1,0 +1,25 @@
+"""Limits on input. Each is far above what real exports need, and keeps a broken file from exhausting the memory."""
+
+from nextitem.core.errors import InputError
+
+LINE_CHARACTERS = 8_000_000
+COLUMNS = 10_000
+TAXONOMY_LEVELS = 32
+EXPANSION = 200  # unpacked bytes for each packed byte
+UNCHECKED_BYTES = 100_000_000  # a file that unpacks to less may expand by any factor
+
+
+def check_columns(count: int, where: str) -> None:
+    if count > COLUMNS:
+        raise InputError(f"{where}: there are {count:,} columns, and the limit is {COLUMNS:,}.")
+
+
+def expands_too_far(packed: int, unpacked: int) -> bool:
+    return unpacked > max(UNCHECKED_BYTES, EXPANSION * packed)
+
+
+def too_compressed(where: str) -> InputError:
+    return InputError(
+        f"{where}: this expands to over {EXPANSION} times its packed size, which is the limit. "
+        "If the file is sound, unpack it yourself."
+    )
