@@ -74,7 +74,7 @@ def write_kkbox(shop: Shop, settings: ShopSettings, folder: Path) -> None:
         ids = pl.Series([b64encode(sha256(f"{kind}{number}".encode()).digest()).decode() for number in range(count)])
         return pl.lit(ids).gather(pl.col(kind))
 
-    song = hashed("item", settings.items).alias("song_id")
+    song = hashed("item", len(shop.items)).alias("song_id")
     tab = (
         pl.when(_one_in(400))
         .then(pl.lit("null"))
