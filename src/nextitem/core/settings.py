@@ -1,8 +1,8 @@
 """The base of every settings class, and the value types that several of them use."""
 
 import re
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -40,6 +40,22 @@ Metric = Annotated[str, Field(pattern=r"^(recall|mrr|ndcg)@[1-9]\d*$")]
 Rate = Annotated[float, Field(ge=0, lt=1)]
 
 
+class Need(NamedTuple):
+    """Some settings have an effect only under a condition."""
+
+    fields: tuple[str, ...]
+    condition: str  # completes the sentence "It needs ..."
+    is_met: bool
+
+
+class UnusedSettingError(InputError):
+    """A setting that would have no effect. `key` names it with its block."""
+
+    def __init__(self, key: str, condition: str) -> None:
+        super().__init__(f"{key} would have no effect. It needs {condition}.")
+        self.key = key
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
@@ -55,6 +71,27 @@ class Settings(BaseModel):
                 raise unknown("setting", key, (f"{block}.{name}" for name in cls.model_fields)) from None
             given = f" = {fault['input']!r}" if fault["loc"] and fault["type"] != "missing" else ""
             raise InputError(f"{key}{given}: {fault['msg'].removeprefix('Value error, ')}.") from None
+
+    def needs(self) -> list[Need]:
+        """The settings that depend on others. `parse` does not check them, since saved models must always load."""
+        return []
+
+    def unused(self, more: Iterable[Need] = ()) -> dict[str, str]:
+        """The fields that differ from their defaults to no effect, each with what it needs.
+
+        `more` holds the needs that depend on something besides these settings.
+        """
+        fields = type(self).model_fields
+        return {
+            name: need.condition
+            for need in (*self.needs(), *more)
+            for name in need.fields
+            if not need.is_met and getattr(self, name) != fields[name].default
+        }
+
+    def refuse_unused(self, block: str, more: Iterable[Need] = ()) -> None:
+        for name, condition in self.unused(more).items():
+            raise UnusedSettingError(f"{block}.{name}", condition)
 
 
 class DeviceSettings(Settings):

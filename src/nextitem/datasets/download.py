@@ -10,7 +10,7 @@ from pydantic import Field
 
 from nextitem.core.console import notes, progress
 from nextitem.core.errors import InputError
-from nextitem.core.settings import Settings, Values, merge
+from nextitem.core.settings import Need, Settings, Values, merge
 from nextitem.core.storage import digest, staged_folder, write_json
 from nextitem.datasets.formats import find_format
 
@@ -25,20 +25,28 @@ class DownloadSettings(Settings):
     mirror: str = Field(_MOVIELENS, pattern=r"^https?://")
     sha256: str | None = Field(None, pattern=r"^[0-9a-f]{64}$")
 
+    def needs(self) -> list[Need]:
+        return [Need(("release", "mirror", "sha256"), "`source: movielens`", self.source == "movielens")]
 
-def parse_download(values: Values | None) -> tuple[DownloadSettings, Any]:
+
+def parse_download(values: Values | None, format_name: str = "table") -> tuple[DownloadSettings, Any]:
     """Also the settings of the shop, where it is generated."""
     values = merge("download", values)
     if values.get("source") != "generated":
-        return DownloadSettings.parse("download", values), None
+        settings = DownloadSettings.parse("download", values)
+        settings.refuse_unused("download")
+        return settings, None
     from nextitem.datasets.synthetic.shop import ShopSettings
 
-    return DownloadSettings.parse("download", {"source": values.pop("source")}), ShopSettings.parse("download", values)
+    settings = DownloadSettings.parse("download", {"source": values.pop("source")})
+    shop = ShopSettings.parse("download", values)
+    shop.refuse_unused("download", shop.layout_needs(format_name))
+    return settings, shop
 
 
 def download(values: Values | None, format_name: str, path: Path, out: Path) -> None:
     """Fetched files go to `out/files`. The note beside them gives the stage an output where nothing is fetched."""
-    layout, (settings, shop) = find_format(format_name), parse_download(values)
+    layout, (settings, shop) = find_format(format_name), parse_download(values, format_name)
     if settings.source == "local":
         if not path.exists():
             raise layout.missing(path)

@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nextitem.core.controls import Signals
 from nextitem.core.errors import InputError, some, unknown
-from nextitem.core.settings import Settings, Values, merge
+from nextitem.core.settings import Need, Settings, Values, merge
 
 
 class EmbedSettings(Settings):
@@ -36,6 +36,9 @@ class Item2VecSettings(EmbedSettings):
     objective: Literal["hierarchical", "negative"] = "hierarchical"
     negatives: PositiveInt = 5
     subsample: NonNegativeFloat = 0
+
+    def needs(self) -> list[Need]:
+        return [Need(("negatives",), "`objective: negative`", self.objective == "negative")]
 
 
 class Node2VecSettings(Item2VecSettings):
@@ -80,4 +83,6 @@ def parse_embed(block: str, *layers: Values | None) -> EmbedSettings:
     method = str(merge(block, *layers).get("method", "item2vec"))
     if method not in _METHODS:
         raise unknown(f"{block}.method", method, _METHODS)
-    return _METHODS[method].parse(block, *layers)
+    settings = _METHODS[method].parse(block, *layers)
+    settings.refuse_unused(block)
+    return settings

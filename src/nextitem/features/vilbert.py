@@ -13,7 +13,7 @@ from nextitem.core.arrays import unit_rows
 from nextitem.core.console import notes
 from nextitem.core.feature import ITEM_VECTORS, Feature
 from nextitem.core.hardware import choose_device
-from nextitem.core.settings import DeviceSettings, Rate
+from nextitem.core.settings import DeviceSettings, Need, Rate
 from nextitem.core.storage import Arrays, staged_folder, write_arrays, write_json
 from nextitem.core.vectors import write_vectors
 from nextitem.features.bert import Bert
@@ -44,6 +44,10 @@ class VilbertSettings(DeviceSettings):
         if self.visual_dim % self.visual_heads:
             raise ValueError("visual_dim must be a multiple of visual_heads")
         return self
+
+    def check_inputs(self, block: str, has_regions: bool) -> None:
+        pretraining = ("epochs", "batch_size", "learning_rate", "bert_learning_rate", "held_out")
+        self.refuse_unused(block, [Need(pretraining, "pictures, without which nothing is pretrained", has_regions)])
 
 
 def encode_pairs(tables: Path, regions_folder: Path | None, settings: VilbertSettings, out: Path) -> None:

@@ -21,6 +21,7 @@ class Config(PersonalConfig):
 class BPRMF(Personal):
     config: Config
     citation = "Rendle et al., BPR: Bayesian Personalized Ranking from Implicit Feedback, UAI 2009"
+    has_only_tables = True
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:

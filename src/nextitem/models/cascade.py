@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from nextitem.core.arrays import Ragged
 from nextitem.core.queries import Queries
-from nextitem.core.settings import Names, Settings
+from nextitem.core.settings import Names, Need, Settings
 from nextitem.core.storage import Arrays
 from nextitem.evaluation.ranking import KEPT_CANDIDATES, best, restrict
 from nextitem.models import model_class
@@ -34,6 +34,13 @@ class Config(Settings):
     # Set by training.
     source_configs: tuple[dict[str, Any], ...] = ()
     exclude_seen: bool = False
+
+    def needs(self) -> list[Need]:
+        return [
+            Need(("other_depth",), "a second source", len(self.sources) > 1),
+            Need(("source_configs",), "to be set on the sources' own runs, in a project", False),
+            Need(("exclude_seen",), "to be set on the dataset, as split.exclude_seen", False),
+        ]
 
     @property
     def depths(self) -> list[int]:

@@ -5,6 +5,8 @@ from typing import Any, Literal
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
+from nextitem.core.settings import Need
+from nextitem.models import graph_loss_needs
 from nextitem.models.parts.base import Profile
 from nextitem.models.parts.entities import Entities, Modalities
 from nextitem.models.parts.inputs import Inputs
@@ -18,6 +20,9 @@ class Config(PersonalConfig, TranslationConfig):
     translation: Literal["transe", "transr"] = "transr"
     kg_training: Schedule = "joint"
     kg_weight: NonNegativeFloat = 0.1
+
+    def needs(self) -> list[Need]:
+        return graph_loss_needs(self)
 
 
 class Layers(Factors):

@@ -5,6 +5,7 @@ from pydantic import Field, PositiveInt
 
 from nextitem.core.arrays import Ragged
 from nextitem.core.queries import Queries
+from nextitem.core.settings import Need
 from nextitem.models.parts.base import Range
 from nextitem.models.parts.item_neighbours import ItemNeighbours, NeighbourConfig
 
@@ -12,6 +13,9 @@ from nextitem.models.parts.item_neighbours import ItemNeighbours, NeighbourConfi
 class Config(NeighbourConfig):
     decay: float = Field(0.6, gt=0, le=1)  # for each step back
     max_length: PositiveInt = 50
+
+    def needs(self) -> list[Need]:
+        return [Need(("decay",), "a `max_length` above 1", self.max_length > 1)]
 
 
 class DecayKNN(ItemNeighbours):

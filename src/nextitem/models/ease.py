@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 
 from nextitem.core.errors import InputError
 from nextitem.core.queries import Queries
-from nextitem.core.settings import Settings
+from nextitem.core.settings import Need, Settings
 from nextitem.models.parts.base import Model, Profile, Range
 from nextitem.models.parts.inputs import Inputs
 
@@ -22,6 +22,9 @@ class Config(Settings):
     l2: PositiveFloat = 200
     decay: float = Field(1, gt=0, le=1)  # an item's weight for each step back; the paper has none
     max_length: PositiveInt = 1000
+
+    def needs(self) -> list[Need]:
+        return [Need(("decay",), "a `max_length` above 1", self.max_length > 1)]
 
 
 class EASE(Model):

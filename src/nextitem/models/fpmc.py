@@ -9,6 +9,7 @@ from nextitem.models.parts.item_table import ItemTable
 
 class FPMC(Factorised):
     citation = "Rendle et al., Factorizing Personalized Markov Chains for Next-Basket Recommendation, WWW 2010"
+    has_only_tables = True
 
     def build(self) -> None:
         self.as_last = ItemTable(self.sizes.items, self.config.dim)

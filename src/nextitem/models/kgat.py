@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
+from nextitem.core.settings import Need
+from nextitem.models import graph_loss_needs
 from nextitem.models.parts.collaborative import Collaborative, CollaborativeConfig, Propagation
 from nextitem.models.parts.device import on_device, on_host
 from nextitem.models.parts.edges import Edges
@@ -20,6 +22,9 @@ _EDGES_AT_ONCE = 2**14
 
 class Config(CollaborativeConfig):
     translation: Literal["transr"] = "transr"
+
+    def needs(self) -> list[Need]:
+        return graph_loss_needs(self)
 
 
 class BiInteraction(nn.Module):

@@ -1,13 +1,23 @@
 """MKGAT: attention over a collaborative graph in which pictures and texts are entities."""
 
+from nextitem.core.settings import Need
+from nextitem.models import graph_loss_needs
 from nextitem.models.parts.collaborative import Collaborative, MultimodalConfig, MultimodalPropagation
 from nextitem.models.parts.entities import Modalities, chosen_features
 from nextitem.models.parts.inputs import Inputs
 from nextitem.models.parts.personal import Network
 
 
+class Config(MultimodalConfig):
+    def needs(self) -> list[Need]:
+        return [
+            Need(("kg_neighbours",), "a `kg_depth` above 0", self.kg_depth > 0),
+            *graph_loss_needs(self, "kg_depth", "kg_neighbours"),
+        ]
+
+
 class MKGAT(Collaborative):
-    config: MultimodalConfig
+    config: Config
     citation = "Sun et al., Multi-modal Knowledge Graphs for Recommender Systems, CIKM 2020"
     optional = ("text", "image")
     paper = Collaborative.paper | {"kg_depth": 2, "kg_neighbours": None, "kg_weight": 1}

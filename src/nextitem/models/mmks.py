@@ -9,7 +9,9 @@ from torch import Tensor, nn
 
 from nextitem.core.console import notes
 from nextitem.core.queries import Queries
-from nextitem.core.settings import Rate
+from nextitem.core.settings import Need, Rate
+from nextitem.core.split import View
+from nextitem.models import graph_loss_needs
 from nextitem.models.parts.base import PaperConfig, Profile, Range
 from nextitem.models.parts.batch import Batch
 from nextitem.models.parts.device import on_device
@@ -40,6 +42,20 @@ class Config(NeuralConfig, AttentionConfig, WalkConfig, RepeatConfig, PaperConfi
     dropout: Rate = 0.15
     scale: PositiveFloat | None = 15  # l, s and the items are of length 1, and the score times this; null does neither
     repeat_bonus: Bonus = "auto"
+
+    def needs(self) -> list[Need]:
+        walks = ("gamma", "walks", "walk_length", "walk_dim")
+        return [
+            Need(("hidden",), "`actions: true`", self.actions),
+            Need(("encoder",), "`actions: true` to differ from `both`", self.actions or self.encoder != "ggnn"),
+            Need(("kg_neighbours", "aggregator"), "a `kg_depth` above 0", self.kg_depth > 0),
+            Need(walks, "`walk_entities` above 0", self.walk_entities > 0),
+            Need((*walks, "walk_entities"), "`triples: true`", self.triples),
+            *graph_loss_needs(self),
+        ]
+
+    def data_needs(self, view: View) -> list[Need]:
+        return [Need(("hidden",), "events with actions", bool(view.rules.actions))]
 
 
 class Items(nn.Module):

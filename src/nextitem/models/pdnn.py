@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from nextitem.core.arrays import changes, unit_rows
 from nextitem.core.errors import unknown
 from nextitem.core.queries import Queries
-from nextitem.core.settings import Names, Rate
+from nextitem.core.settings import Names, Need, Rate
+from nextitem.core.split import View
 from nextitem.models.parts.base import PaperConfig, Profile, Range
 from nextitem.models.parts.batch import Batch
 from nextitem.models.parts.inputs import Inputs
@@ -37,6 +38,13 @@ class Config(NeuralConfig, PaperConfig):
     frozen: bool = False  # keep the pretrained item vectors as they are
     dropout: Rate = 0.1
     scale: PositiveFloat | None = 15  # the logit is the cosine times this; null leaves the prediction's length alone
+
+    def needs(self) -> list[Need]:
+        long_term = ("long_dim", "long_layers", "min_rating", "liked_actions")
+        return [Need(long_term, "a `long_length` above 0", self.long_length > 0)]
+
+    def data_needs(self, view: View) -> list[Need]:
+        return [Need(("min_rating",), "events with ratings", view.log.ratings is not None)]
 
 
 class PDNN(NeuralModel):

@@ -7,7 +7,7 @@ from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from nextitem.core.settings import Rate
+from nextitem.core.settings import Need, Rate
 from nextitem.models.parts.base import Profile, Range
 from nextitem.models.parts.batch import Batch
 from nextitem.models.parts.grid import Grid
@@ -29,6 +29,9 @@ class Config(NeuralConfig):
         if self.dim % self.heads:
             raise ValueError("dim must be a multiple of heads")
         return self
+
+    def needs(self) -> list[Need]:
+        return [Need(("heads", "distance_bias"), "a `max_length` above 1", self.max_length > 1)]
 
 
 class Block(nn.Module):

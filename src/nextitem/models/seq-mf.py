@@ -3,6 +3,7 @@
 from pydantic import PositiveInt
 from torch import Tensor
 
+from nextitem.core.settings import Need
 from nextitem.models.parts.batch import Batch
 from nextitem.models.parts.factorised import Factorised, recent_mean
 from nextitem.models.parts.item_table import ItemTable
@@ -12,10 +13,14 @@ from nextitem.models.parts.neural import NeuralConfig
 class Config(NeuralConfig):
     recent: PositiveInt = 2
 
+    def needs(self) -> list[Need]:
+        return [Need(("recent",), "a `max_length` above 1", self.max_length > 1)]
+
 
 class SeqMF(Factorised):
     config: Config
     citation = "A baseline of the KG + PDNN paper"
+    has_only_tables = True
 
     def build(self) -> None:
         self.items = ItemTable(self.sizes.items, self.config.dim)

@@ -5,7 +5,7 @@ from pydantic import Field, PositiveInt
 
 from nextitem.core.arrays import unit_rows
 from nextitem.core.queries import Queries
-from nextitem.core.settings import Settings
+from nextitem.core.settings import Need, Settings
 from nextitem.models.parts.base import Model, Range
 from nextitem.models.parts.inputs import Inputs
 
@@ -13,6 +13,9 @@ from nextitem.models.parts.inputs import Inputs
 class Config(Settings):
     alpha: float = Field(2.1, ge=1)  # each item weighs this many times the one before it
     max_length: PositiveInt = 200
+
+    def needs(self) -> list[Need]:
+        return [Need(("alpha",), "a `max_length` above 1", self.max_length > 1)]
 
 
 class SRI2V(Model):

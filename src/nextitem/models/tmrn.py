@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from nextitem.core.queries import Queries
-from nextitem.core.settings import Rate
+from nextitem.core.settings import Need, Rate
 from nextitem.models.parts.base import PaperConfig, Profile, Range
 from nextitem.models.parts.batch import Batch
 from nextitem.models.parts.evidence import Evidence, Namer, strongest
@@ -27,6 +27,12 @@ class Config(NeuralConfig, PaperConfig):
     taxonomy: bool = True  # false keeps the hops, over the items alone
     dropout: Rate = 0.4
     scale: PositiveFloat | None = 12  # the logit is the cosine times this; null gives the plain inner product
+
+    def needs(self) -> list[Need]:
+        return [
+            Need(("memory", "taxonomy"), "`hops` above 0", self.hops > 0),
+            Need(("memory",), "a `max_length` above 1", self.max_length > 1),
+        ]
 
 
 class TMRN(NeuralModel):

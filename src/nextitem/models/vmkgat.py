@@ -7,7 +7,9 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
+from nextitem.core.settings import Need
 from nextitem.features.two_streams import TUNED_LAYERS, Shape, States, stack, through
+from nextitem.models import graph_loss_needs
 from nextitem.models.parts.collaborative import Collaborative, MultimodalConfig, MultimodalPropagation
 from nextitem.models.parts.device import send
 from nextitem.models.parts.entities import Modalities, chosen_features
@@ -21,6 +23,14 @@ class Config(MultimodalConfig):
     kg_depth: int = Field(0, ge=0, le=4)
     tuned_items: PositiveInt = 32  # encoded afresh, with gradients, in each step
     tuning_pace: NonNegativeFloat = 0.02  # ViLBERT's learning rate as a share of the others'; 0 freezes it
+
+    def needs(self) -> list[Need]:
+        return [
+            Need(("kg_neighbours",), "a `kg_depth` above 0", self.kg_depth > 0),
+            *graph_loss_needs(self, "kg_depth", "kg_neighbours"),
+            Need(("tuned_items",), "a `tuning_pace` above 0", self.tuning_pace > 0),
+            Need(("tuned_items", "tuning_pace"), "`text: true` or `image: true`", self.text or self.image),
+        ]
 
 
 class TunedStreams(Modalities):

@@ -5,7 +5,8 @@ from numba import njit
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nextitem.core.queries import Queries
-from nextitem.core.settings import Settings
+from nextitem.core.settings import Need, Settings
+from nextitem.core.split import View
 from nextitem.models.parts.base import Model, Range
 from nextitem.models.parts.counting import background, last_visits, strongest
 from nextitem.models.parts.inputs import Inputs
@@ -23,6 +24,12 @@ class Config(Settings):
     age_scale: PositiveFloat = 1  # the share of all sessions that are newer than the neighbour
     after_scale: PositiveFloat = 3  # steps in the neighbour after the shared item
     before_scale: PositiveFloat = 2  # and before it
+
+    def needs(self) -> list[Need]:
+        return [Need(("query_scale", "shared_scale"), "a `max_length` above 1", self.max_length > 1)]
+
+    def data_needs(self, view: View) -> list[Need]:
+        return [Need(("age_scale",), "a split by time", view.rules.chronological)]
 
 
 class VSTAN(Model):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from nextitem.core.errors import InputError, some, unknown
 from nextitem.core.feature import KINDS
+from nextitem.core.settings import UnusedSettingError, listed
 from nextitem.datasets.download import parse_download
 from nextitem.datasets.formats import find_format
 from nextitem.datasets.settings import ColumnSettings
@@ -15,10 +16,12 @@ from nextitem.export.settings import ExportSettings
 from nextitem.models import model_class, model_names
 from nextitem.prepare.settings import SessionizeSettings, SplitSettings
 from nextitem.project.jobs import job_of
-from nextitem.project.params import SHARING_NAMES, Params
+from nextitem.project.params import SHARING_NAMES, Params, RunEntry
 from nextitem.project.plan import parse_feature
 from nextitem.report.settings import ReportSettings, StudySettings
+from nextitem.training.effects import unused
 from nextitem.training.features import assign
+from nextitem.training.fitting import has_epochs
 from nextitem.training.settings import TrainSettings
 
 _NEEDS = {
@@ -44,7 +47,7 @@ def check(params: Params) -> None:
         with _about(f"datasets.{name}"):
             dataset = params.dataset(name)
             find_format(dataset.format)
-            parse_download(dataset.download)
+            parse_download(dataset.download, dataset.format)
             ColumnSettings.parse("columns", dataset.columns)
             SessionizeSettings.parse("sessionize", dataset.sessionize)
             SplitSettings.parse("split", dataset.split)
@@ -59,6 +62,7 @@ def check(params: Params) -> None:
                 job.run.model,
                 [(offers[path.name], path.name) for path in job.features if offers[path.name] != "regions"],
             )
+    _check_effects(params)
     _check_readers(params, cutoffs)
 
 
@@ -90,15 +94,42 @@ def _check_feature(params: Params, block: str, name: str) -> str:
     dataset, values, _ = params.feature(block, name)
     if block in ("image", "regions"):
         values = params.pictured(block, name)[2]
-    elif block == "vilbert":
-        params.features(where, dataset, values, ("regions",), none="tables")
+    regions = params.features(where, dataset, values, ("regions",), none="tables") if block == "vilbert" else []
     graphs = params.features(where, dataset, values, ("graph",)) if block == "embed" else []
     settings = parse_feature(block, where, values)
+    if block == "vilbert":
+        settings.check_inputs(where, bool(regions))
     if not isinstance(settings, EmbedSettings):
         return block
     with _about(where):
         settings.check_inputs(bool(graphs))
     return "taxonomy" if settings.method == "line" else "vectors"
+
+
+def _check_effects(params: Params) -> None:
+    """A block may serve many runs, so a setting is refused only if it has an effect on none of them."""
+    conditions: dict[str, list[str | None]] = {}
+    for name in params.runs:
+        entry = params.run(name)
+        with _about(f"The run {name}"):
+            found = _unused_in(entry)
+        for key, place in entry.origins.items():
+            if not key.startswith("train.") or has_epochs(model_class(entry.model)):
+                conditions.setdefault(key if place == "train" else f"{place}.{key}", []).append(found.get(key))
+    for key, by_run in conditions.items():
+        if all(by_run):
+            raise UnusedSettingError(key, str(by_run[0]))
+
+
+def _unused_in(entry: RunEntry) -> dict[str, str]:
+    run = job_of(entry).run
+    if not entry.sources:
+        return unused(run)
+    found = unused(run.changed({"sources": [source.name for source in entry.sources]}))
+    default = model_class(run.model).config_class().model_fields["sources"].default
+    if tuple(listed(run.model_values.get("sources", default))) != default:
+        found["sources"] = "`nextitem fit`; in a project, each entry under `cascades` names its own"
+    return found
 
 
 def _check_readers(params: Params, cutoffs: tuple[int, ...]) -> None:

@@ -8,6 +8,7 @@ from nextitem.core.model_files import MANIFEST
 from nextitem.core.storage import digest
 from nextitem.core.timings import note_seconds, seconds_of
 from nextitem.project.params import DATA, METRICS, MODELS, Params, RunEntry
+from nextitem.training.effects import ignored_by, warn_of_ignored
 from nextitem.training.job import Job
 from nextitem.training.progress import kept_until_done
 from nextitem.training.runs import train_run
@@ -20,7 +21,12 @@ def job_of(entry: RunEntry) -> Job:
 
 
 def train_stage(name: str, own: Callable[[Path], Path] = Path) -> None:
-    job, out = job_of(Params().run(name)), own(MODELS / name)
+    entry = Params().run(name)
+    job = job_of(entry)
+    out = own(MODELS / name)
+    # The top-level block is meant for whichever runs can use it.
+    given = [key for key in entry.train_values if entry.origins.get(f"train.{key}", "train") != "train"]
+    warn_of_ignored(entry.model, given, [ignored_by(job.run, len(job.features))])
     with kept_until_done(own(DATA / "resume" / name)) as resume:
         is_whole = not resume.exists()
         seconds = train_run(job, out, own(METRICS / "curves" / name), resume)

@@ -37,6 +37,7 @@ class RunEntry:
     model_values: dict[str, Any]
     train_values: dict[str, Any]
     fixed: list[str]  # the keys that the entry itself sets, which tuning leaves alone
+    origins: dict[str, str]  # for each key, the place in params.yaml that sets it; tuned ones are left out
 
 
 class Params:
@@ -114,6 +115,9 @@ class Params:
         layers = [self.entry("models", model), found if tuned else {}, own]
         trains = [merge("train", layer.pop("train", None)) for layer in layers]
         fixed = [*own, *(f"train.{key}" for key in trains[-1])]
+        origins = {f"train.{key}": "train" for key in self.block("train")}
+        for place, layer, train in zip((f"models.{model}", "", where), layers, trains, strict=True):
+            origins |= dict.fromkeys([*layer, *(f"train.{key}" for key in train)], place)
         return RunEntry(
             dataset,
             model,
@@ -122,6 +126,7 @@ class Params:
             merge(where, *layers),
             merge("train", self.block("train"), *trains),
             fixed,
+            {key: place for key, place in origins.items() if place},
         )
 
     def _sources(self, where: str, dataset: str, own: dict[str, Any]) -> list[Path]:

@@ -7,12 +7,13 @@ from typing import Any
 
 from nextitem.core.errors import InputError, unknown
 from nextitem.core.feature import KINDS
-from nextitem.core.settings import Values, listed
+from nextitem.core.settings import Need, Values, listed
 from nextitem.embeddings.embed import embed
 from nextitem.embeddings.settings import parse_embed
 from nextitem.features.catalogue import has_column, lacking
 from nextitem.knowledge.build import NO_GRAPH, GraphSettings, build_graph, has_graph
 from nextitem.models import model_class
+from nextitem.training.effects import ignored_by, refuse_unused, warn_of_ignored
 from nextitem.training.settings import Run, TrainSettings
 
 Features = Mapping[str, list[Path]]  # for each model, the folders that it reads
@@ -34,8 +35,15 @@ class FeaturePlan:
             raise unknown("feature", name, [*choices, "none"])
         if self._wanted and not kind.takes_content:
             raise InputError(f"{run.model} takes no features. The neural models and cascade do.")
+        for name in self._wanted or ():
+            if not (lenient or getattr(self._config, name, True)):
+                raise InputError(f"model.features names {name}, which would have no effect. It needs `{name}: true`.")
+        self._run = run
+        self._lenient = lenient
 
         models = [run.model, *getattr(self._config, "sources", ())]
+        for name in models:
+            refuse_unused(self._run_of(name))
         self._kinds = [model_class(name) for name in models]
         embedded = [each for each in self._kinds if each.requires & _EMBEDDINGS]
         if len({each.requires for each in embedded}) > 1:
@@ -49,6 +57,10 @@ class FeaturePlan:
                     "and model.features does not name it."
                 )
         self._settings = {name: parse_feature(name, name, self.values(name)) for name in possible}
+
+    def _run_of(self, model: str) -> Run:
+        """A cascade's sources get its `train` settings."""
+        return self._run if model == self._run.model else Run(model, {}, self._run.train_values)
 
     def _embedding(self, of_model: Values, lenient: bool) -> Any:
         given, defaults = self._given["embed"], {"seed": self._train.seed, **of_model}
@@ -99,7 +111,35 @@ class FeaturePlan:
                 raise lacking(column)
         if sure and "graph" in stages and not ("graph" in has or self._settings["graph"].collaborative):
             raise InputError(NO_GRAPH)
+        if not self._lenient:
+            if sure:
+                self._refuse_unused(reads, stages, "graph" in has)
+            ignored = [ignored_by(self._run_of(model), len(reads[model])) for model in models]
+            warn_of_ignored(self._run.model, self._run.train_values, ignored)
         return reads, stages
+
+    def _refuse_unused(self, reads: Mapping[str, list[str]], stages: set[str], has_triples: bool) -> None:
+        """Whether a stage's settings count depends on the dataset, and on what reads the stage."""
+        for stage in KINDS:
+            if not self._given[stage]:
+                continue
+            settings = parse_feature(stage, stage, self.values(stage))
+            if stage not in stages:
+                needs = [Need(tuple(self._given[stage]), f"a dataset with input for the {stage} stage", False)]
+            elif stage == "graph":
+                # Of the graph, line reads the categories alone.
+                is_embedded = "embed" in stages and self.embeds_graph and self._embed.method != "line"
+                is_read = is_embedded or any("graph" in names for names in reads.values())
+                needs = [
+                    Need(("relations", "min_triples"), "a model that reads more than the categories", is_read),
+                    # Without triples, it is what lets a graph model run at all.
+                    Need(("collaborative",), "node2vec, kg-item2vec or transe", is_embedded or not has_triples),
+                ]
+            else:
+                needs = []
+            settings.refuse_unused(stage, needs)
+            if stage == "vilbert":
+                settings.check_inputs(stage, "regions" in stages)
 
     @property
     def embeds_graph(self) -> bool:

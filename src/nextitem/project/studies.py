@@ -7,7 +7,7 @@ from ruamel.yaml import YAML
 
 from nextitem.core.console import notes
 from nextitem.core.errors import InputError, unknown
-from nextitem.core.settings import Values
+from nextitem.core.settings import UnusedSettingError, Values
 from nextitem.models import model_class
 from nextitem.project.add import RUN_BLOCKS, Additions, Given
 from nextitem.project.template import PACKAGE
@@ -51,9 +51,11 @@ class _Study:
         self._additions, self._dataset, self._system = additions, dataset, system
         self._paper, self._given, self._departures = paper, given, departures
         self._left_out: dict[str, list[str]] = {}
+        self._refusals: dict[str, UnusedSettingError] = {}
+        self._used: set[str] = set()  # the `--set` keys that some run of the system has taken
+        self._system_run = self._run("", {})  # without the system itself there is no study
 
     def entry(self, plan: Values) -> dict[str, Any]:
-        self._run("", {})  # without the system itself there is no study
         sweeps = {
             title: {str(value): {key: value} for value in values}
             for title, sweep in plan["sweeps"].items()
@@ -63,6 +65,9 @@ class _Study:
             part: {title: runs for title, rows in groups.items() if len(runs := self._runs(rows)) > 1}
             for part, groups in (("tables", plan["tables"]), ("sweeps", sweeps))
         }
+        for key, refusal in self._refusals.items():
+            if key not in self._used:
+                raise refusal
         for need, labels in self._left_out.items():
             self._departures.append(f"Left out, since the data has no {need}: {'; '.join(dict.fromkeys(labels))}.")
         return {"title": plan["title"], "departures": self._departures, **parts}
@@ -73,13 +78,18 @@ class _Study:
             values = dict(row)
             if lacks := sorted(set(values.pop("needs", ())) - self._additions.probe(self._dataset).has):
                 self._left_out.setdefault(lacks[-1].replace("image", "pictures"), []).append(label)
-            else:
-                changes = (f"{key.partition('.')[2]}-{value}" for key, value in values.items() if key != "model")
-                runs[label] = self._run("-".join(changes), values)
+                continue
+            changes = (f"{key.partition('.')[2]}-{value}" for key, value in values.items() if key != "model")
+            try:
+                runs[label] = self._run("-".join(changes), values) if values else self._system_run
+            except UnusedSettingError as refusal:
+                if refusal.key not in values:
+                    raise
+                self._departures.append(f"Left out, since {refusal.key} has no effect with these settings: {label}.")
         return runs
 
     def _run(self, label: str, row: Values) -> str:
-        """A `--set` goes to the runs that have such a setting or such a stage."""
+        """A `--set` goes to the runs that have such a setting or such a stage, and on which it has an effect."""
         model = row.get("model", self._system)
         fields = model_class(model).config_class().model_fields
         blocks = {block: dict(self._given[block]) for block in RUN_BLOCKS}
@@ -91,4 +101,17 @@ class _Study:
                 blocks[block][key] = value
         if is_paper := self._paper and "paper" in fields:
             blocks["model"]["paper"] = True
-        return self._additions.run(self._dataset, model, blocks, label + "-paper" * is_paper, lenient=bool(row))
+        while True:
+            try:
+                run = self._additions.run(self._dataset, model, blocks, label + "-paper" * is_paper, lenient=bool(row))
+                break
+            except UnusedSettingError as refusal:
+                block, _, key = refusal.key.partition(".")
+                # Only these blocks are checked for every row.
+                if block not in ("model", "train", "embed") or refusal.key in row or key not in blocks[block]:
+                    raise
+                del blocks[block][key]
+                self._refusals[refusal.key] = refusal
+        if model == self._system:
+            self._used |= {f"{block}.{key}" for block, values in blocks.items() for key in values} - row.keys()
+        return run

@@ -8,7 +8,7 @@ import numpy as np
 
 from nextitem.core.arrays import Ragged
 from nextitem.core.console import notes
-from nextitem.core.errors import InputError, some
+from nextitem.core.errors import InputError
 from nextitem.core.model_files import VALIDATION
 from nextitem.core.queries import Queries
 from nextitem.core.split import VALID, Split
@@ -38,8 +38,6 @@ def train_cascade(
     curves: Path,
 ) -> None:
     """The ranker learns on validation cases, from the lists that each source made before its refit saw them."""
-    if given := run.model_values.keys() & {"source_configs", "exclude_seen"}:
-        raise InputError(f"A cascade takes {some(given)} from its sources and its dataset, not from its settings.")
     split = Split.load(split_folder)
     config: Any
     config, settings = run.resolve(Profile.of(split.view("train")))

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from nextitem.core.controls import Signals
-from nextitem.core.settings import HardwareSettings, Metric, Settings, Values, merge
+from nextitem.core.settings import HardwareSettings, Metric, Need, Settings, Values, merge
 from nextitem.models import model_class
 from nextitem.models.parts.base import Profile
 
@@ -43,6 +43,12 @@ class TrainSettings(HardwareSettings):
             raise ValueError("without shared_negatives, negatives may be 256 at most")
         return self
 
+    def needs(self) -> list[Need]:
+        return [
+            Need(("bpr_max_penalty",), "`loss: bpr-max`", self.loss == "bpr-max"),
+            Need(("sampling_power",), "a number of `negatives`, not all", self.negatives != "all"),
+        ]
+
     @property
     def metric(self) -> str:
         return self.monitor.partition("@")[0]
@@ -75,6 +81,11 @@ class Run:
     def settings(self) -> TrainSettings:
         """Only what was given, over the general defaults."""
         return TrainSettings.parse("train", self.train_values)
+
+    @property
+    def keys(self) -> list[str]:
+        """The settings that were given, keyed as `fixed` is."""
+        return [*self.model_values, *(f"train.{key}" for key in self.train_values)]
 
     def changed(self, values: Values) -> Self:
         """With these on top, keyed as `fixed` is."""

@@ -15,6 +15,7 @@ from nextitem.models import model_class
 from nextitem.models.parts.base import Model, Profile
 from nextitem.models.parts.repeats import RepeatConfig
 from nextitem.models.parts.saved import Trained
+from nextitem.training.effects import warn_of_missing_data
 from nextitem.training.features import RunFeatures
 from nextitem.training.fitting import fit_model, has_epochs
 from nextitem.training.outputs import save_run
@@ -39,6 +40,8 @@ def train(
     config, settings = run.resolve(Profile.of(split.view("train")))
     features = RunFeatures(run.model, split, feature_folders, settings)
     inputs = features.inputs("train")
+    if not watch:  # each trial of a search would repeat the warnings
+        warn_of_missing_data(run, config, settings, inputs)
     popularity, known, blank = inputs.view.popularity, inputs.view.items, inputs.blank
     cases = split.cases(VALID, known, blank)
     sample, cutoffs = cases.sample(settings.validation_cases), sorted({settings.cutoff, 20})

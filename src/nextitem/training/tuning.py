@@ -34,9 +34,8 @@ class _OutOfTimeError(Exception):
 
 def search_space(run: Run) -> dict[str, Range | list[Any]]:
     kind = model_class(run.model)
-    given = [*run.model_values, *(f"train.{key}" for key in run.train_values)]
     space = kind.search_space | (_RATES if has_epochs(kind) else {})
-    return {key: values for key, values in space.items() if key not in (given if run.fixed is None else run.fixed)}
+    return {key: values for key, values in space.items() if key not in (run.keys if run.fixed is None else run.fixed)}
 
 
 def open_study(name: str, storage: Any = None, seed: int | None = None) -> optuna.Study:

@@ -8,7 +8,7 @@ import polars as pl
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from nextitem.core.arrays import offsets_of, owners_of
-from nextitem.core.settings import Settings
+from nextitem.core.settings import Need, Settings
 
 ACTIONS = ("view", "cart", "purchase")
 START = datetime(2024, 1, 1)
@@ -35,6 +35,13 @@ class ShopSettings(Settings):
     image: NonNegativeFloat = 1  # the same colour and shape in the picture
     repeat: NonNegativeFloat = 0.5  # an earlier item of the session
     noise: float = Field(0.5, gt=0)  # any item, by popularity
+
+    def layout_needs(self, layout: str) -> list[Need]:
+        """Not every layout has a place for all that is generated."""
+        return [
+            Need(("pictures",), "`format: table`, since no other has pictures", layout == "table"),
+            Need(("users",), "a format with users, or a `taste` above 0", layout != "yoochoose" or self.taste > 0),
+        ]
 
 
 @dataclass(frozen=True)
