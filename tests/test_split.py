@@ -47,7 +47,8 @@ def cases_of(split, part):
 @given(st.sampled_from(PROTOCOLS), st.integers(0, 1000), st.integers(1, 4), st.booleans(), st.booleans())
 def test_no_row_is_lost_and_no_view_sees_ahead(protocol, seed, min_item_count, until_stable, filter_first):
     events = shop_events(seed=seed)
-    filters = {"min_item_count": min_item_count, "until_stable": until_stable, "filter_first": filter_first}
+    filters = {"min_item_count": min_item_count, "filter_first": filter_first}
+    filters["until_stable"] = until_stable and min_item_count > 1
     split, summary = cut(events, protocol=protocol, min_length=2, **filters)
 
     used = np.count_nonzero(split.in_refit | (split.part == TEST))

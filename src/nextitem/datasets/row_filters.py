@@ -78,7 +78,7 @@ def blocked_items(source: Source, items: pl.Series) -> list[str]:
     source.applied.add("block")
     found = {pattern: _matching(items, [pattern]) for pattern in source.settings.block}
     if idle := [pattern for pattern, matched in found.items() if not matched]:
-        notes.warning("columns.block names %s, which no item's id fits.", some(idle))
+        notes.warning("columns.block names %s, which fits none of the items that are left.", some(idle))
     blocked = sorted({item for matched in found.values() for item in matched})
     if blocked:
         notes.info("Blocked %s items: %s.", f"{len(blocked):,}", some(blocked))

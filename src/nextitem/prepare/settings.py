@@ -8,8 +8,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
-from nextitem.core.errors import InputError
-from nextitem.core.settings import DURATION, Duration, Names, Settings, Values, merge, microseconds
+from nextitem.core.settings import (
+    DURATION,
+    Duration,
+    Names,
+    Need,
+    Settings,
+    UnusedSettingError,
+    Values,
+    merge,
+    microseconds,
+)
 
 # Readers give actions in lower case.
 Actions = Annotated[Names, AfterValidator(lambda names: tuple(name.strip().lower() for name in names))]
@@ -91,18 +100,19 @@ class SplitSettings(Settings):
         own = of_format.get("protocol", "time" if has_clock else "leave-one-out")
         protocol = cls.parse("split", {"protocol": merge("split", given).get("protocol", own)}).protocol
         defaults = of_format if protocol == own else None
-        usual = cls.parse("split", {"protocol": protocol}, _PROTOCOL_DEFAULTS.get(protocol), defaults)
-        settings = cls.parse("split", usual.model_dump(exclude_unset=True), given)
-        for name in merge("split", given):
-            if getattr(settings, name) != getattr(usual, name) and (need := settings._unmet_need(name)):
-                raise InputError(f"split.{name} would have no effect: it needs {need}.")
+        settings = cls.parse("split", {"protocol": protocol}, _PROTOCOL_DEFAULTS.get(protocol), defaults, given)
+        for name, condition in settings.unused().items():
+            if name in merge("split", given):
+                raise UnusedSettingError(f"split.{name}", condition)
         return settings
 
-    def _unmet_need(self, name: str) -> str | None:
-        if self.protocol not in _USED_BY.get(name, (self.protocol,)):
-            return f"one of the protocols {', '.join(_USED_BY[name])}, and this split is {self.protocol}"
-        if name == "until_stable" and self.min_item_count == 1:
-            return "split.min_item_count"
-        if name == "filter_first" and self.min_item_count == self.min_length == 1:
-            return "split.min_item_count or split.min_length"
-        return None
+    def needs(self) -> list[Need]:
+        has_filter = self.min_item_count > 1 or self.min_length > 1
+        return [
+            Need(("until_stable",), "a `min_item_count` above 1", self.min_item_count > 1),
+            Need(("filter_first",), "a `min_item_count` or a `min_length` above 1", has_filter),
+            *(
+                Need((name,), f"the protocol {' or '.join(protocols)}", self.protocol in protocols)
+                for name, protocols in _USED_BY.items()
+            ),
+        ]

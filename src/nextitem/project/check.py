@@ -3,13 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
+from nextitem.core.console import notes
 from nextitem.core.errors import InputError, some, unknown
 from nextitem.core.feature import KINDS
 from nextitem.core.settings import UnusedSettingError, listed
 from nextitem.datasets.download import parse_download
 from nextitem.datasets.formats import find_format
+from nextitem.datasets.parsing.source import matches
 from nextitem.datasets.settings import ColumnSettings
+from nextitem.datasets.side_files import SIDE_FILES
 from nextitem.embeddings.settings import EmbedSettings
 from nextitem.evaluation.evaluate import EvaluateSettings
 from nextitem.export.settings import ExportSettings
@@ -51,6 +55,7 @@ def check(params: Params) -> None:
             ColumnSettings.parse("columns", dataset.columns)
             SessionizeSettings.parse("sessionize", dataset.sessionize)
             SplitSettings.parse("split", dataset.split)
+            _warn_of_unwatched_files(Path(dataset.path))
     _check_entries(params)
     offers = {name: _check_feature(params, block, name) for block in KINDS for name in params.block(block)}
     for name, entry in params.runs.items():
@@ -64,6 +69,12 @@ def check(params: Params) -> None:
             )
     _check_effects(params)
     _check_readers(params, cutoffs)
+
+
+def _warn_of_unwatched_files(path: Path) -> None:
+    for file in sorted(path.parent.iterdir()) if path.is_file() else ():
+        if matches(file.name, SIDE_FILES):
+            notes.warning("%s is read, but DVC watches only %s. Give the folder as the dataset's path.", file, path)
 
 
 @contextmanager
