@@ -12,7 +12,7 @@ from nextitem.datasets.ingest import ingest
 from nextitem.datasets.settings import ColumnSettings
 from nextitem.prepare.sessionize import sessionize
 from nextitem.prepare.settings import SessionizeSettings, SplitSettings
-from nextitem.prepare.split import read_split
+from nextitem.prepare.split import write_split
 from nextitem.project.assignments import parse_assignments
 
 BLOCKS = {"columns": ColumnSettings, "sessionize": SessionizeSettings, "split": SplitSettings}
@@ -56,6 +56,7 @@ CHANGES = {
     "columns.file_order": ["true", "columns.time=none"],
     "columns.leading_zeros": ["restore", "", LOG.write_csv(), "item\n001\n"],
     "columns.session_ids": ["restart", "", LOG.write_csv().replace("T02", "T22")],
+    "columns.catalogue": ["full", "", LOG.write_csv(), "item\n1\n"],
     "columns.keep": ["{other: x1}"],
     "columns.drop": ["{other: x1}"],
     "columns.block": ["1"],
@@ -77,7 +78,7 @@ CHANGES = {
     "split.protocol": ["leave-one-out"],
     "split.test": ["0.3"],
     "split.valid": ["0.3"],
-    "split.valid_per_sequence": ["2", "split.protocol=leave-one-out"],
+    "split.valid_per_sequence": ["2", "split.protocol=leave-one-out columns.file_order=true"],
     "split.exclude_seen": ["true"],
     "split.min_item_count": ["3"],
     "split.min_length": ["12"],
@@ -99,12 +100,11 @@ def outcome(work, assignments, log=None, items=None, format_name="table", name="
     try:
         ingest(work / "in", format_name, ColumnSettings.parse("columns", given["columns"]), work / "tables")
         sessionize(work / "tables", given["sessionize"], work / "sessions")
-        split, _ = read_split(work / "tables", work / "sessions", given["split"])
+        summary = write_split(work / "tables", work / "sessions", given["split"], work / "split")
     except InputError as error:
         return str(error).replace(str(work), "")
-    split.save(work)
-    files = work / "tables" / "items.parquet", work / "events.safetensors", work / "users.json"
-    return digest(*files), split.rules.exclude_seen
+    files = work / "tables" / "items.parquet", work / "split" / "events.safetensors", work / "split" / "users.json"
+    return digest(*files), summary["exclude_seen"]
 
 
 @pytest.mark.parametrize("key", [f"{block}.{key}" for block, kind in BLOCKS.items() for key in kind.model_fields])

@@ -66,7 +66,7 @@ def test_dev_tests_and_a_history_holds_only_what_came_before_its_impression(tmp_
     assert named(TEST) == [("N1 N2 N3 N5", {"N6", "N8"}, {"N6", "N7", "N8", "N10"}), ("", {"N7"}, {"N6", "N7"})]
     assert summary["test_cases"] == 2
     assert summary["dropped"]["split"] == {"an impression with nothing to tell apart": 1}
-    assert split.view("refit").popularity[split.item_ids.index("N6")] == 0
+    assert split.item_ids.index("N6") >= split.view("refit").items
 
 
 @pytest.mark.parametrize("model", ["glance", "cascade", "mmks", "pop"])

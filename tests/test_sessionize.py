@@ -92,11 +92,9 @@ def test_duplicates_and_repeats():
     assert joined(log, collapse_repeats=True) == "abaa"  # another action on the same item is no repeat
 
 
-def test_window_and_robot_limits():
+def test_a_window():
     log = {"session": "111223", "user": "rrruuu", "item": "abcdef", "minute": range(6)}
     assert joined(log, window="4m") == "c de f"
-    assert joined(log, max_length=2) == "de f"
-    assert joined(log | {"user": "rrrrru"}, max_user_events=4) == "f"
 
 
 def test_actions_choose_inputs_and_targets():

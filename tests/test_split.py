@@ -23,7 +23,8 @@ PROTOCOLS = ["time", "leave-one-out", "standard", "held-out-users", "random-per-
 def cut(events, sessionize=None, **values):
     sessions = make_sessions(events.lazy(), SessionizeSettings.parse("sessionize", sessionize))
     facts = Facts(len(events), {}, {}, [], True, {}, {}, {})
-    return make_split(sessions, pl.Series(dtype=pl.String), facts, values, pl.LazyFrame())
+    catalogue = pl.DataFrame(schema={"item": pl.String, "is_described": pl.Boolean, "title": pl.String})
+    return make_split(sessions, lambda _: catalogue, facts, values, pl.LazyFrame())
 
 
 def shop_events(**settings):
@@ -218,5 +219,13 @@ def test_a_tiny_test_set_and_a_robot_are_flagged():
     assert cut(events)[1]["warnings"] == []
     assert "tiny" in cut(shop_events())[1]["warnings"][0]
     robot = events.gather_every(5).with_columns(session=pl.lit("crawl"), user=pl.lit("crawler"))
-    assert "'crawler'" in cut(pl.concat([events, robot]))[1]["warnings"][0]
+    assert "just 1 of the ids" in cut(pl.concat([events, robot]))[1]["warnings"][0]
     assert cut(pl.concat([events, robot]), {"max_length": 500})[1]["warnings"] == []
+
+
+def test_robots_go_from_the_part_in_which_they_pass_a_limit():
+    events = log_of("abcabcab", "ab", "bc", "ab", "cabcabc", "ab").with_columns(user="session")
+    for limit in "max_length", "max_user_events":
+        split, summary = cut(events, {limit: 5}, test="5d", valid="4d")
+        assert split.log.lengths.tolist() == [2, 2, 2, 4, 2]
+        assert sum(summary["dropped"]["split"].values()) == 8 + 3

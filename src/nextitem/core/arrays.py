@@ -102,3 +102,15 @@ class Ragged:
 
     def take(self, rows: np.ndarray) -> Ragged:
         return Ragged(offsets_of(self.offsets[rows + 1] - self.offsets[rows]), self.values[self.positions(rows)])
+
+    def take_or_empty(self, rows: np.ndarray) -> Ragged:
+        """An empty list for -1, and for a row past the last."""
+        exists = (rows >= 0) & (rows < len(self.offsets) - 1)
+        starts = self.offsets[np.where(exists, rows, 0)]
+        lengths = self.offsets[np.where(exists, rows + 1, 0)] - starts
+        return Ragged(offsets_of(lengths), self.values[ranges(starts, lengths)])
+
+    def followed_by(self, other: Ragged) -> Ragged:
+        """Each list, and then the same one of `other`."""
+        places = np.repeat(self.offsets[1:], np.diff(other.offsets))
+        return Ragged(self.offsets + other.offsets, np.insert(self.values, places, other.values))

@@ -26,7 +26,7 @@ def shuffled_events(split: Split, signals: Collection[str], seed: int) -> Split:
     order = np.lexsort((random.random(len(log)), split.part, log.sequences))
     flags = {name: getattr(split, name)[order] for name in ("is_input", "in_train", "in_refit")}
     # A sequence's first event is no case merely for standing first.
-    is_target = split.is_case | (log.count_before(split.is_input) == 0)
+    is_target = split.is_case | (log.count_earlier(split.is_input, split.as_sets) == 0)
     log = replace(log.select(order, log.offsets), times=log.times)
     return replace(split, log=log, is_case=is_target[order], **flags)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from nextitem.core.arrays import offsets_of, owners_of, ranges
+from nextitem.core.arrays import changes, offsets_of, owners_of, ranges
 from nextitem.core.storage import Arrays
 
 
@@ -43,6 +43,20 @@ class Log:
         before[:-1] -= self.spread(before[self.offsets[:-1]])
         return before[:-1]
 
+    @property
+    def opens_set(self) -> np.ndarray:
+        """True at each event whose time differs from that of the one before it in its sequence."""
+        assert self.times is not None
+        return changes(self.sequences, self.times)
+
+    def set_starts(self) -> np.ndarray:
+        """For each event, the first event of its sequence that has the same time."""
+        return np.maximum.accumulate(np.where(self.opens_set, np.arange(len(self)), 0))
+
+    def count_earlier(self, mask: np.ndarray, as_sets: bool) -> np.ndarray:
+        """As `count_before`. With `as_sets`, an event at the same time is not an earlier one."""
+        return self.count_before(mask)[self.set_starts()] if as_sets else self.count_before(mask)
+
     def spread(self, per_sequence: np.ndarray) -> np.ndarray:
         return np.repeat(per_sequence, self.lengths)
 
@@ -54,6 +68,12 @@ class Log:
         optional = (None if column is None else column[events] for column in (self.actions, self.ratings, self.times))
         actions, ratings, times = optional
         return Log(offsets, self.items[events], actions, ratings, times, self.users)
+
+    def padded(self, sequences: int) -> Log:
+        """With empty sequences at the end, up to this many."""
+        more = sequences + 1 - len(self.offsets)
+        users = None if self.users is None else np.pad(self.users, (0, more), constant_values=-1)
+        return replace(self, offsets=np.pad(self.offsets, (0, more), "edge"), users=users)
 
     def latest(self, owners: np.ndarray, count: int) -> Log:
         """For each of `count` owners their last sequence that has events. `owners` has one per sequence, or -1."""

@@ -5,9 +5,20 @@ from dataclasses import replace
 import polars as pl
 
 from nextitem.datasets.events import EventRows
-from nextitem.datasets.items import PRICES, TAXONOMIES, TITLES, describe_items, named_columns, title_column
+from nextitem.datasets.items import (
+    PRICES,
+    TAXONOMIES,
+    TITLES,
+    describe_items,
+    fill_gaps,
+    merge_items,
+    named_columns,
+    title_column,
+)
 from nextitem.datasets.parsing.headers import plain
+from nextitem.datasets.parsing.sheet import FILE, ROW, Sheet
 from nextitem.datasets.parsing.source import Source
+from nextitem.datasets.settings import ColumnSettings
 from nextitem.datasets.tables import Tables
 
 # Any other column may describe the event or the user, so it is an attribute only on request.
@@ -20,15 +31,28 @@ def tables_of(source: Source, rows: EventRows) -> Tables:
     asked = named_columns(source, columns)
     described = [name for name in columns if plain(name) in _USUAL or name in asked or name == title]
     source.unused_columns += [name for name in columns if name not in described]
-    return Tables(rows.table, event_items=[_earliest(source, rows, name, title) for name in described])
+    item_columns = replace(rows.rest, frame=rows.rest.frame.select(ROW, FILE, *described))
+    return Tables(rows.table, item_columns=item_columns if described else None)
 
 
-def _earliest(source: Source, rows: EventRows, column: str, title: str | None) -> pl.DataFrame:
-    """Each item's earliest value in the column: a later one, such as a sale price, may tell of the test period."""
-    events = rows.table.select("item", when="time" if "time" in rows.events.columns else pl.lit(0)).with_row_index(
-        "row"
-    )
-    events = events.filter(rows.rest[column].is_not_null())
-    earliest = events.group_by("item").agg(pl.col("row").get(pl.col("when").arg_min())).sort("row")
-    sheet = replace(rows.rest, frame=rows.rest.frame[earliest["row"]])
-    return describe_items(source, earliest["item"], sheet, [column], title)
+def with_event_values(
+    items: pl.DataFrame, events: pl.DataFrame, columns: Sheet, settings: ColumnSettings, known: pl.Series | None = None
+) -> tuple[pl.DataFrame, dict[str, int]]:
+    """Fill the gaps of the items table from the events, or from the `known` ones. Also counts the unreadable values.
+
+    An item takes its earliest value in each column, and its latest name as its title.
+    """
+    title = title_column(columns.columns, settings)
+    rows = events.select("item", when="time" if "time" in events else pl.lit(0)).with_row_index("row")
+    unreadable: dict[str, int] = {}
+
+    def describe(column: str, place: pl.Expr) -> pl.DataFrame:
+        usable = columns[column].is_not_null() if known is None else columns[column].is_not_null() & known
+        chosen = rows.lazy().filter(usable).group_by("item").agg(pl.col("row").get(place)).sort("item").collect()
+        sheet = replace(columns, frame=columns.frame.select(ROW, FILE, column)[chosen["row"]])
+        return describe_items(chosen["item"], sheet, [column], title, settings, unreadable)
+
+    pieces = [describe(column, pl.col("when").arg_min()).drop("title", strict=False) for column in columns.columns]
+    if title:
+        pieces.append(describe(title, pl.len() - 1 - pl.col("when").reverse().arg_max()).select("item", "title"))
+    return fill_gaps(items, merge_items(pieces)), unreadable

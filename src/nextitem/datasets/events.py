@@ -19,6 +19,7 @@ from nextitem.datasets.row_filters import filter_rows, require_filter_columns
 from nextitem.datasets.settings import ColumnSettings
 
 PARTS = {"train": TRAIN, "valid": VALID, "validation": VALID, "val": VALID, "dev": VALID, "test": TEST}
+_SAMPLE_ROWS = 100_000
 _TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
@@ -95,8 +96,7 @@ def read_events(
     if "position" in roles and "time" not in roles:
         events["position"] = numbers(sheet, roles["position"], settings.decimal)
         sheet.refuse(events["position"].is_null(), roles["position"], "is not a number")
-    elif "position" in roles and settings.position:
-        # Beside a time, an unnamed `position` may as well be the item's place on a page.
+    elif "position" in roles and (settings.position or _counts_events(sheet[roles["position"]], events)):
         events["position"] = numbers(sheet, roles["position"], settings.decimal).fill_null(0)
     if "action" in roles:
         events["action"] = normalised(as_text(sheet[roles["action"]])).str.to_lowercase()
@@ -111,6 +111,16 @@ def read_events(
     used += [column for role, column in roles.items() if ("part" if role == "split" else role) in events]
     own = replace(sheet, frame=sheet.frame.select(ROW, FILE, **events))
     return EventRows(own, replace(sheet, frame=sheet.frame.drop(set(used))), zone)
+
+
+def _counts_events(values: pl.Series, events: Mapping[str, pl.Series]) -> bool:
+    """Beside a time, a `position` may as well be the item's place on a page. One that rises with the time is not."""
+    sample = pl.DataFrame({"owner": events.get("session", events.get("user")), "time": events["time"]})
+    sample = sample.with_columns(position=as_text(values).cast(pl.Float64, strict=False)).head(_SAMPLE_ROWS)
+    if sample["position"].has_nulls():
+        return False
+    steps = sample.drop_nulls().sort(pl.all()).select(pl.col("position").diff().over("owner")).to_series().drop_nulls()
+    return (steps > 0).sum() > 0.99 * len(steps)
 
 
 def _drop(source: Source, sheet: Sheet, unwanted: pl.Series, reason: str) -> Sheet:

@@ -9,13 +9,23 @@ from nextitem.core.console import notes
 from nextitem.core.errors import InputError, some
 from nextitem.core.storage import staged_folder
 from nextitem.datasets.catalogue import read_catalogue
+from nextitem.datasets.content import (
+    GIVEN_TRIPLES,
+    ITEM_COLUMNS,
+    LISTED_ITEMS,
+    given_triples,
+    write_content,
+    write_table,
+)
 from nextitem.datasets.event_files import may_be_data
+from nextitem.datasets.event_items import with_event_values
 from nextitem.datasets.formats import Format, find_format
+from nextitem.datasets.parsing.sheet import FILE, ROW
 from nextitem.datasets.parsing.source import Source, matches
 from nextitem.datasets.row_filters import within_period
 from nextitem.datasets.settings import ColumnSettings
 from nextitem.datasets.side_files import SIDE_FILES, read_triples
-from nextitem.datasets.tables import ATTRIBUTE, SYNTHETIC_MARK, TAXONOMY, TRIPLES, Facts, Tables, category_entity
+from nextitem.datasets.tables import SYNTHETIC_MARK, Facts, Tables
 
 
 def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path) -> None:
@@ -24,18 +34,16 @@ def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path) ->
         source.add_beside(SIDE_FILES)
         source.unpack((*layout.files, *SIDE_FILES, SYNTHETIC_MARK), Path(scratch))
         layout.require_files(source)
-        tables, items = read_catalogue(source, _read_period(source, layout))
+        tables, items = read_catalogue(source, _read_period(source, layout), layout.own_log)
         if tables.events.is_empty():
             dropped = f" Rows dropped: {dict(source.dropped)}." if source.dropped else ""
             raise InputError(f"{path} holds no events.{dropped}")
-        triples = [*tables.triples, *read_triples(source, items["item"])]
+        triples = given_triples([*tables.triples, *read_triples(source, items["item"])])
         _refuse_idle_settings(source, format_name)
 
-        tables.events.write_parquet(draft / "events.parquet", compression="lz4", statistics=False)
-        items.write_parquet(draft / "items.parquet", compression="lz4", statistics=False)
-        tables.impressions.write_parquet(draft / "impressions.parquet", compression="lz4", statistics=False)
-        pieces = [pl.LazyFrame(schema=TRIPLES), *(piece.lazy().select(*TRIPLES) for piece in triples)]
-        pl.concat([*pieces, *_attribute_triples(items)]).sink_parquet(draft / "triples.parquet", statistics=False)
+        write_table(tables.events, draft / "events.parquet")
+        write_table(tables.impressions, draft / "impressions.parquet")
+        _write_items(source, tables, items, triples, draft)
         if tables.vectors is not None:
             tables.vectors.write_parquet(draft / "vectors.parquet")
         beside = [file.with_name(SYNTHETIC_MARK) for file in source.named_directly]
@@ -50,6 +58,8 @@ def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path) ->
             sessionize=layout.sessionize,
             split={"protocol": "given"} if is_given else layout.split,
             unreadable_values=dict(source.unreadable_values),
+            own_log=layout.own_log,
+            retired=tables.retired,
         )
         facts.save(draft)
     _announce(facts)
@@ -64,7 +74,7 @@ def _read_period(source: Source, layout: Format) -> Tables:
     """Readers of users' files have cut the period already, since they must before they look for far times."""
     tables = layout.read(source)
     if "time" in tables.events.columns and (source.settings.since or source.settings.until):
-        tables.events = tables.events.filter(within_period(source, tables.events["time"]))
+        return tables.with_rows(within_period(source, tables.events["time"]))
     return tables
 
 
@@ -85,22 +95,14 @@ def _refuse_idle_settings(source: Source, format_name: str) -> None:
                 notes.warning("columns.%s.%s leaves every row in.", setting, name)
 
 
-def _attribute_triples(items: pl.DataFrame) -> list[pl.LazyFrame]:
-    """(item, brand, `brand:acme`) for each attribute value, and the same for the item's place in the taxonomy."""
-    tails = [
-        (relation, pl.col(name).list.eval(pl.lit(f"{relation}:") + pl.element().filter(pl.element() != "")))
-        for name in items.columns
-        if (relation := name.removeprefix(ATTRIBUTE)) != name
-    ]
-    path = pl.when(pl.col("taxonomy").list.len() > 0).then("taxonomy")
-    tails.append((TAXONOMY, pl.concat_list(category_entity(path))))
-    return [
-        items.lazy()
-        .select(head="item", relation=pl.lit(relation), tail=lists, head_is_item=True, tail_is_item=False)
-        .explode("tail")
-        .drop_nulls("tail")
-        for relation, lists in tails
-    ]
+def _write_items(source: Source, tables: Tables, items: pl.DataFrame, triples: pl.LazyFrame, folder: Path) -> None:
+    if tables.item_columns is not None:
+        write_table(items, folder / LISTED_ITEMS)
+        write_table(tables.item_columns.frame.drop(ROW, FILE), folder / ITEM_COLUMNS)
+        triples.sink_parquet(folder / GIVEN_TRIPLES, statistics=False)
+        items, unreadable = with_event_values(items, tables.events, tables.item_columns, source.settings)
+        source.unreadable_values.update(unreadable)
+    write_content(items, triples, folder)
 
 
 def _announce(facts: Facts) -> None:

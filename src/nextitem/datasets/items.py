@@ -64,13 +64,21 @@ def named_columns(source: Source, columns: Sequence[str]) -> list[str]:
 
 
 def describe_items(
-    source: Source, items: pl.Series, sheet: Sheet, columns: Sequence[str], title: str | None
+    items: pl.Series,
+    sheet: Sheet,
+    columns: Sequence[str],
+    title: str | None,
+    settings: ColumnSettings,
+    unreadable: dict[str, int],
 ) -> pl.DataFrame:
-    """A piece of the items table from columns that the user named. Each is text, the taxonomy, or an attribute."""
-    texts = {name: _prose(sheet[name]) for name in text_columns(columns, source.settings)}
+    """A piece of the items table from columns that the user named. Each is text, the taxonomy, or an attribute.
+
+    `unreadable` is given each column's number of values that could not be read.
+    """
+    texts = {name: _prose(sheet[name]) for name in text_columns(columns, settings)}
     lists = {name: found for name in columns if name not in texts and (found := as_lists(sheet[name])) is not None}
     labels = pl.DataFrame([_label(as_text(lists.get(name, sheet[name]))) for name in columns if name not in texts])
-    taxonomy = _taxonomy_column(labels, source.settings)
+    taxonomy = _taxonomy_column(labels, settings)
     described: dict[str, pl.Expr | pl.Series] = {}
     if texts:
         described["text"] = pl.concat_str(texts.values(), separator=". ", ignore_nulls=True).replace("", None)
@@ -89,7 +97,10 @@ def describe_items(
             if not is_path and (values.list.len() > 1).any():
                 described[key] = values
         elif name not in lists and _is_amount(label):
-            described[key] = single(pl.lit(_binned(_amounts(source, sheet, label))))
+            amounts = _amounts(sheet, label, settings)
+            described[key] = single(pl.lit(_binned(amounts)))
+            if missed := label.count() - amounts.count():
+                unreadable[name] = unreadable.get(name, 0) + missed
         else:
             described[key] = values
     return items.to_frame("item").with_columns(**described)
@@ -118,15 +129,12 @@ def _first_path(label: pl.Series, values: pl.Series) -> pl.Series:
     return values.list.first().to_frame("path").select(several(pl.col("path"), separator)).to_series()
 
 
-def _amounts(source: Source, sheet: Sheet, label: pl.Series) -> pl.Series:
+def _amounts(sheet: Sheet, label: pl.Series, settings: ColumnSettings) -> pl.Series:
     """A range or a word among prices counts as missing."""
     name = label.name
     if sheet[name].dtype == pl.String:
-        readable = are_numbers(label)
-        if unreadable := int((~readable).sum()):
-            source.unreadable_values[name] += unreadable
-        sheet = sheet.with_columns(pl.when(readable).then(sheet[name]).alias(name))
-    return numbers(sheet, name, source.settings.decimal)
+        sheet = sheet.with_columns(pl.when(are_numbers(label)).then(sheet[name]).alias(name))
+    return numbers(sheet, name, settings.decimal)
 
 
 def _label(text: pl.Series) -> pl.Series:
@@ -160,7 +168,7 @@ def _binned(amounts: pl.Series) -> pl.Series:
 
 
 def merge_items(pieces: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """One row for each item. Where rows disagree, attributes keep every value, and other columns the first."""
+    """One row for each item. Of rows that disagree, attributes keep all values, titles the last, others the first."""
     merged = pl.DataFrame(schema={"item": pl.String})
     for piece in map(_one_row_each, pieces):
         both = [name for name in piece.columns if name in merged.columns and name != "item"]
@@ -184,7 +192,7 @@ def _one_row_each(piece: pl.DataFrame) -> pl.DataFrame:
     return piece.group_by("item", maintain_order=True).agg(
         pl.col(name).explode().drop_nulls().unique(maintain_order=True)
         if name.startswith(ATTRIBUTE)
-        else pl.col(name).drop_nulls().first()
+        else (pl.col(name).drop_nulls().last() if name == "title" else pl.col(name).drop_nulls().first())
         for name in piece.columns
         if name != "item"
     )

@@ -86,8 +86,8 @@ def blocked_items(source: Source, items: pl.Series) -> list[str]:
 
 
 def without_items(source: Source, tables: Tables, blocked: list[str]) -> Tables:
-    events = tables.events.filter(~pl.col("item").is_in(blocked))
-    source.drop("columns.block", len(tables.events) - len(events))
+    is_blocked = tables.events["item"].is_in(blocked)
+    source.drop("columns.block", int(is_blocked.sum()))
     allowed = pl.col("clicked", "skipped").list.filter(~pl.element().cast(pl.String).is_in(blocked))
     impressions = tables.impressions.with_columns(allowed).filter(pl.col("clicked").list.len() > 0)
-    return replace(tables, events=events, impressions=impressions)
+    return replace(tables.with_rows(~is_blocked), impressions=impressions)

@@ -85,6 +85,8 @@ class ColumnSettings(FileSettings):
     leading_zeros: Literal["restore", "distinct"] | None = None  # where one file has 007 and another has 7
     session_ids: Literal["restart", "unique"] | None = None  # whether a later session may have an earlier one's id
 
+    catalogue: Literal["full", "partial"] | None = None  # whether the items file lists all that may be recommended
+
     keep: RowFilter = {}  # only the rows with one of these values, in each of these columns
     drop: RowFilter = {}  # no row with one of these values, in any of these columns
     block: Names = ()  # item ids or patterns

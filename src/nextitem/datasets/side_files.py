@@ -51,7 +51,8 @@ def describe_catalogue(
     pictures = [name for name in sheet.columns if plain(name) in _PICTURE_COLUMNS]
     columns = [name for name in sheet.columns if name not in (column, *pictures[:1], *nested)]
     named_columns(source, columns)
-    items = describe_items(source, sheet[column], sheet, columns, title_column(columns, source.settings))
+    title = title_column(columns, source.settings)
+    items = describe_items(sheet[column], sheet, columns, title, source.settings, source.unreadable_values)
     return items.with_columns(image=as_text(sheet[pictures[0]])) if pictures else items
 
 

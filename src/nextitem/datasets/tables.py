@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from nextitem.core.storage import read_manifest, write_manifest
+from nextitem.datasets.parsing.sheet import Sheet
 
 ATTRIBUTE = "attribute."  # the prefix of the items' attribute columns, each a list of strings
 ITEMS = pl.Schema(
@@ -55,11 +56,16 @@ class Tables:
 
     events: pl.DataFrame
     items: list[pl.DataFrame] = field(default_factory=list)  # pieces of the items table; earlier ones win
-    event_items: list[pl.DataFrame] = field(default_factory=list)  # pieces from the events, which only fill gaps
+    item_columns: Sheet | None = None  # beside the events, row by row; they fill the gaps of `items`
     triples: list[pl.DataFrame] = field(default_factory=list)
     vectors: pl.DataFrame | None = None  # pretrained, for entities and relations: kind, name, vector
     impressions: pl.DataFrame = field(default_factory=IMPRESSIONS.to_frame)
     given_split: bool = False  # the files' own split is the default protocol
+    retired: list[str] = field(default_factory=list)  # items of the events that have left the catalogue
+
+    def with_rows(self, kept: pl.Series) -> Tables:
+        item_columns = None if self.item_columns is None else self.item_columns.filter(kept)
+        return replace(self, events=self.events.filter(kept), item_columns=item_columns)
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,8 @@ class Facts:
     sessionize: dict[str, Any]  # the format's default settings for the next two stages
     split: dict[str, Any]
     unreadable_values: dict[str, int] = field(default_factory=dict)  # by column; they count as missing
+    own_log: bool = False  # it follows no paper, so its ties have no order and its actions no known meaning
+    retired: list[str] = field(default_factory=list)
 
     def save(self, folder: Path) -> None:
         write_manifest(folder / "facts.json", vars(self))

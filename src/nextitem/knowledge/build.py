@@ -36,7 +36,7 @@ def build_graph(tables: Path, split_folder: Path, settings: GraphSettings, out: 
     split = Split.load(split_folder)
     triples = pl.read_parquet(tables / "triples.parquet", glob=False).unique(maintain_order=True)
     items = pl.read_parquet(tables / "items.parquet", columns=["item", "taxonomy"], glob=False)
-    catalogue = pl.Series("item", split.item_ids, pl.String)
+    catalogue = pl.Series("item", split.describable_ids, pl.String)
     paths = catalogue.to_frame().join(items, "item", "left", maintain_order="left")
     if settings.relations is not None:
         present = triples["relation"].unique().to_list()

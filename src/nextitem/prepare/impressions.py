@@ -9,6 +9,7 @@ import polars as pl
 from nextitem.core.arrays import offsets_of
 from nextitem.core.errors import InputError
 from nextitem.core.impressions import Impressions
+from nextitem.core.log import Log
 from nextitem.core.split import TRAIN
 from nextitem.prepare.protocols import Draft, cut_by_time
 from nextitem.prepare.settings import SplitSettings
@@ -29,9 +30,10 @@ def hold_out(draft: Draft, logged: pl.LazyFrame, settings: SplitSettings) -> pl.
     return logged.filter(pl.col("time") >= first).collect().with_columns(part=parts[parts != TRAIN])
 
 
-def number_impressions(shown: pl.DataFrame, draft: Draft, item_ids: list[str], user_ids: pl.Series) -> Impressions:
+def number_impressions(
+    shown: pl.DataFrame, log: Log, dropped: Counter[str], item_ids: list[str], user_ids: pl.Series
+) -> Impressions:
     """An impression's history is the sequence of its clicks, up to the moment at which it was shown."""
-    log = draft.log
     assert log.users is not None
     events = pl.DataFrame({"user": log.spread(log.users), "time": log.times, "sequence": log.sequences})
     moments = events.with_row_index("end").unique(["user", "time"], keep="first")
@@ -43,7 +45,7 @@ def number_impressions(shown: pl.DataFrame, draft: Draft, item_ids: list[str], u
     clicked = pl.col("clicked").list.unique(maintain_order=True)
     usable = usable.with_columns(clicked, pl.col("skipped").list.set_difference(clicked))
     usable = usable.filter(pl.col("skipped").list.len() > 0)
-    draft.dropped += Counter({"an impression with nothing to tell apart": len(shown) - len(usable)})
+    dropped += Counter({"an impression with nothing to tell apart": len(shown) - len(usable)})
 
     if usable["part"].n_unique() < 2:
         raise InputError("Validation or test has no impression with both a clicked and a skipped item.")

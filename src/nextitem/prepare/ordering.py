@@ -6,19 +6,15 @@ import numpy as np
 import polars as pl
 
 from nextitem.core.arrays import changes, stable_order
+from nextitem.prepare.ties import in_a_set, seeded_keys, shuffle_sets
 
 _BY_ID = 0.95  # the share of tied neighbours that must follow the ids
 _ENOUGH_TIES = 10
 _RUN = 2**16
 
 
-def order_events(
-    rows: np.ndarray, owners: np.ndarray, keys: list[np.ndarray], items: np.ndarray, item_ids: pl.Series, seed: int
-) -> tuple[np.ndarray, int, bool]:
-    """Sort the rows by owner and then by the keys. Also gives the number of ties, and whether they were shuffled.
-
-    Ties keep file order, unless that order just follows the item ids: a model would learn to count.
-    """
+def sort_events(rows: np.ndarray, owners: np.ndarray, keys: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Sort the rows by owner and then by the keys. Also marks each row that does not tie with the one before it."""
     rows = rows[stable_order(owners[rows])]
     first = changes(owners[rows])
     sorted_keys = [key[rows] for key in keys]
@@ -32,20 +28,20 @@ def order_events(
                 order = order[stable_order(key[order])]
             for column in rows[start:end], *run_keys:
                 column[:] = column[order]
-    if not keys:
-        return rows, 0, False
-    first |= changes(*sorted_keys)
-    del sorted_keys
-    tied = np.flatnonzero(~first)
+    return rows, first | changes(*sorted_keys) if keys else np.ones(len(rows), bool)
+
+
+def shuffle_ties_by_id(
+    rows: np.ndarray, opens: np.ndarray, owners: np.ndarray, items: np.ndarray, item_ids: pl.Series, seed: int
+) -> bool:
+    """Ordered ties keep file order, unless that just follows the item ids: a model would learn to count."""
+    tied = np.flatnonzero(~opens)
     if not _follows_ids(items[rows[tied - 1]], items[rows[tied]], item_ids):
-        return rows, len(tied), False
-    in_tie = ~first
-    in_tie[tied - 1] = True
-    places = np.flatnonzero(in_tie)
-    members = rows[places]
-    shuffle = stable_order(_hash(owners[members], items[members], seed))
-    rows[places] = members[shuffle[stable_order(np.cumsum(first[places])[shuffle])]]
-    return rows, len(tied), True
+        return False
+    members = rows[in_a_set(opens)]
+    pairs = owners[members].astype(np.uint64) << 32 | items[members].astype(np.uint64)
+    shuffle_sets(rows, opens, [seeded_keys(pairs, seed)])
+    return True
 
 
 def _follows_ids(earlier: np.ndarray, later: np.ndarray, item_ids: pl.Series) -> bool:
@@ -60,11 +56,3 @@ def _follows_ids(earlier: np.ndarray, later: np.ndarray, item_ids: pl.Series) ->
         if max(rising, 1 - rising) >= _BY_ID:
             return True
     return False
-
-
-def _hash(owners: np.ndarray, items: np.ndarray, seed: int) -> np.ndarray:
-    """SplitMix64's finaliser. Unlike polars' hash, it is the same in every version."""
-    mixed = (owners.astype(np.uint64) << 32 | items.astype(np.uint64)) + np.uint64(seed * 0x9E3779B97F4A7C15 % 2**64)
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        mixed = (mixed ^ mixed >> shift) * np.uint64(factor)
-    return (mixed >> 33).astype(np.int64)

@@ -12,6 +12,7 @@ import numpy as np
 from nextitem.core.arrays import changes, stable_order
 from nextitem.core.errors import InputError
 from nextitem.core.log import Log
+from nextitem.core.seen import NOTHING_SEEN, Seen
 from nextitem.core.settings import SECOND, microseconds
 from nextitem.core.split import TEST, TRAIN, VALID
 from nextitem.prepare.settings import SplitSettings
@@ -28,10 +29,13 @@ class Draft:
     clock: np.ndarray | None
     owners: np.ndarray
     dropped: Counter[str]
+    as_sets: bool = False
+    table_rows: np.ndarray | None = None
+    unread: Seen = NOTHING_SEEN  # what users met in the events that were dropped
 
     @property
     def is_case(self) -> np.ndarray:
-        return self.is_target & (self.log.count_before(self.is_input) > 0)
+        return self.is_target & (self.log.count_earlier(self.is_input, self.as_sets) > 0)
 
     def drop(self, unwanted: np.ndarray, reason: str) -> None:
         if unwanted.any():
@@ -39,6 +43,8 @@ class Draft:
             self.keep(~unwanted)
 
     def keep(self, mask: np.ndarray) -> None:
+        if self.log.users is not None:
+            self.unread += Seen.of(self.log.keep(~mask))
         log = self.log.keep(mask)
         left = log.lengths > 0
         users = None if log.users is None else log.users[left]
@@ -53,6 +59,7 @@ class Draft:
         self.clock = log.times if log.times is not None or self.clock is None else self.clock[events]
         self.log, self.part = log, self.part[events]
         self.is_input, self.is_target = self.is_input[events], self.is_target[events]
+        self.table_rows = None if self.table_rows is None else self.table_rows[events]
 
 
 def by_time(draft: Draft, settings: SplitSettings) -> None:
@@ -69,6 +76,9 @@ def cut_by_time(draft: Draft, clock: np.ndarray, settings: SplitSettings) -> Cal
 
 def leave_one_out(draft: Draft, settings: SplitSettings) -> None:
     is_case = draft.is_case
+    if draft.as_sets:  # each set counts as one case, at its first event
+        starts = draft.log.set_starts()
+        is_case = np.bincount(starts[is_case], minlength=len(starts)) > 0
     cases_so_far = draft.log.count_before(is_case) + is_case
     cases, most = draft.log.count(is_case), settings.valid_per_sequence
     if most == "auto":  # long histories come from few people, and one case from each is too little to learn a ranker
@@ -93,7 +103,10 @@ def as_given(draft: Draft, settings: SplitSettings) -> None:
         return
     if continues:  # test continues sequences, so validation does too
         last = log.count_before(draft.part == TRAIN) == log.spread(training) - 1
-        draft.part[last & (draft.part == TRAIN) & draft.is_case] = VALID
+        if draft.as_sets:
+            last = np.isin(starts := log.set_starts(), starts[last])
+        has_case = log.spread(log.count(last & draft.is_case) > 0)
+        draft.part[last & (draft.part == TRAIN) & has_case] = VALID
     else:
         sequences = np.flatnonzero(training)
         draft.part[log.spread(_last_share(sequences, _share(settings, "valid"), len(training)))] = VALID
@@ -154,12 +167,15 @@ def held_out_users(draft: Draft, settings: SplitSettings) -> None:
 
 def random_per_user(draft: Draft, settings: SplitSettings) -> None:
     """Each history is rearranged as train, validation, test, so that a part's prefix is all that came before it."""
+    draft.as_sets = False
     pairs = draft.log.sequences.astype(np.int64) * (int(draft.log.items.max()) + 1) + draft.log.items
     order = stable_order(pairs * 2 + ~draft.is_target)
     repeated = np.empty(len(pairs), bool)
     repeated[order] = ~changes(pairs[order])
     del pairs, order
+    unread = draft.unread
     draft.drop(repeated, "the user already has this item")
+    draft.unread = unread  # the log still has each of these pairs, and some of them are about to be held out
 
     log = draft.log
     sequences = log.sequences.astype(np.int64)

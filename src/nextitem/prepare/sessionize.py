@@ -2,24 +2,32 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from nextitem.core.arrays import changes, offsets_of, ranges, run_offsets, stable_order
+from nextitem.core.arrays import changes, distinct_pairs, offsets_of, ranges, run_offsets, stable_order
 from nextitem.core.console import notes
 from nextitem.core.errors import InputError, some, unknown
 from nextitem.core.log import Log
+from nextitem.core.seen import NOTHING_SEEN, Seen
 from nextitem.core.settings import Values, microseconds
 from nextitem.core.storage import staged_folder
+from nextitem.datasets.content import ITEM_COLUMNS
 from nextitem.datasets.tables import Facts
 from nextitem.prepare.dislikes import resolve_dislikes
 from nextitem.prepare.foreign_ids import refuse_foreign_ids
-from nextitem.prepare.ordering import order_events
+from nextitem.prepare.ordering import shuffle_ties_by_id, sort_events
 from nextitem.prepare.sessions import Sessions
 from nextitem.prepare.settings import SessionizeSettings
+from nextitem.prepare.ties import (
+    EventHashes,
+    are_single_baskets,
+    has_returning_customers,
+    once_in_each_set,
+)
 from nextitem.prepare.vocabulary import encode
 
 NEEDS_COLUMN = {
@@ -35,18 +43,20 @@ _NO_IDS = pl.Series(dtype=pl.String)
 
 
 def sessionize(tables_folder: Path, values: Values | None, out: Path) -> None:
-    defaults = Facts.load(tables_folder).sessionize
+    facts = Facts.load(tables_folder)
     events = pl.scan_parquet(tables_folder / "events.parquet", glob=False)
-    settings = resolve_dislikes(events, SessionizeSettings.parse("sessionize", defaults, values))
+    settings = resolve_dislikes(events, SessionizeSettings.parse("sessionize", facts.sessionize, values))
     if both := set(settings.negative_actions) & set(settings.target_actions or ()):
         raise InputError(f"sessionize.target_actions and sessionize.negative_actions both name {some(sorted(both))}.")
     if not {"time", "position"} & set(events.collect_schema().names()):
         for name in "drop_duplicates", "seed":
             if getattr(settings, name):
                 raise InputError(f"sessionize.{name} needs a time or position column, and the events have neither.")
-    if "negative_actions" in defaults:  # the publishers' formats know what their actions mean
+    if facts.own_log:
         refuse_foreign_ids(events, settings)
-    sessions = make_sessions(events, settings)
+    sessions = make_sessions(events, settings, facts.own_log and not facts.reading.get("file_order"))
+    if not (tables_folder / ITEM_COLUMNS).exists():
+        sessions = replace(sessions, table_rows=None)
     record = sessions.record
     for name in (*(settings.input_actions or ()), *(settings.target_actions or ()), *settings.negative_actions):
         if name not in record["actions"]:
@@ -78,9 +88,13 @@ class _Sequences:
             self.rows, self.first = self.rows[~unwanted], changes(np.cumsum(self.first, dtype=np.int32)[~unwanted])
 
 
-def make_sessions(events: pl.LazyFrame, settings: SessionizeSettings) -> Sessions:
-    """Columns are fetched as they are needed, so that the whole table is never in memory."""
+def make_sessions(events: pl.LazyFrame, settings: SessionizeSettings, unordered_ties: bool = False) -> Sessions:
+    """Columns are fetched as they are needed, so that the whole table is never in memory.
+
+    With `unordered_ties`, events with one time have no order unless a position gives them one.
+    """
     present = events.collect_schema().names()
+    unordered_ties = unordered_ties and "time" in present and "position" not in present
 
     def column(name: str) -> pl.Series:
         return events.select(name).collect().to_series()
@@ -98,6 +112,16 @@ def make_sessions(events: pl.LazyFrame, settings: SessionizeSettings) -> Session
         items, item_ids = coming.result()
     actions, action_names = _actions(column("action")) if "action" in present else (None, [])
     times, positions = numeric("time"), numeric("position")
+    may_switch = unordered_ties and settings.by == "auto" and "session" in present
+    if (
+        may_switch
+        and times is not None
+        and users is not None
+        and has_returning_customers(np.where(owners < len(owner_ids), owners, -1), users, times)
+    ):
+        settings = settings.model_copy(update={"by": "user"})
+        owners, owner_ids, grouping = _owners(column, present, settings, users, user_ids)
+        grouping += ", since each session is a single basket"
     keys = [] if times is None else [times]
     if positions is not None:
         keys.append(pl.Series(positions).rank("dense").to_numpy() if positions.dtype.kind == "f" else positions)
@@ -121,9 +145,18 @@ def make_sessions(events: pl.LazyFrame, settings: SessionizeSettings) -> Session
     if settings.window and times is not None:
         kept.drop(times[kept.rows] <= times.max() - microseconds(settings.window), "older than sessionize.window")
 
-    kept.rows, ties, shuffled = order_events(kept.rows, owners, keys, items, item_ids, settings.seed)
+    events_by_row = Log(np.arange(0), items, actions, ratings, times)
+    parts = numeric("part")
+    kept.rows, opens = sort_events(kept.rows, owners, keys)
+    tied_share = 1 - opens.mean() if len(opens) else 0
+    hashes = EventHashes(events_by_row, item_ids, owners, owner_ids) if unordered_ties else None
+    shuffled = not hashes and shuffle_ties_by_id(kept.rows, opens, owners, items, item_ids, settings.seed)
+    ties = "ordered"
+    if hashes and times is not None and tied_share:
+        hashes.shuffle(kept.rows, opens, parts, settings.seed)
+        ties = "basket" if are_single_baskets(np.where(owners < len(owner_ids), owners, -1), times) else "set"
+    del opens
     kept.first = changes(owners[kept.rows])
-    tied_share = ties / max(1, len(kept.rows))
     if settings.gap and times is not None:
         kept.first[1:] |= np.diff(times[kept.rows]) > microseconds(settings.gap)
         grouping += f", cut after {settings.gap} idle"
@@ -131,13 +164,11 @@ def make_sessions(events: pl.LazyFrame, settings: SessionizeSettings) -> Session
         kept.first[1:] |= np.abs(np.diff(kept.rows)) > settings.row_gap
         grouping += f", cut at a gap of over {settings.row_gap:,} rows"
     _drop_repeats(kept, settings, keys, [items] if actions is None else [items, actions])
-    _drop_robots(kept, settings, users)
 
-    rows, offsets = _oldest_first(kept, times)
-    parts = numeric("part")
+    rows, offsets = _oldest_first(kept, times, hashes)
     first_rows = rows[offsets[:-1]]
     sequence_users = None if users is None or not len(rows) else np.maximum.reduceat(users[rows], offsets[:-1])
-    log = Log(np.arange(0), items, actions, ratings, times, sequence_users).select(rows, offsets)
+    log = replace(events_by_row, users=sequence_users).select(rows, offsets)
     sequence_owners = np.where(owners[first_rows] < len(owner_ids), owners[first_rows], -1)
     record = {
         "settings": settings.model_dump(mode="json", exclude_defaults=True),
@@ -147,11 +178,12 @@ def make_sessions(events: pl.LazyFrame, settings: SessionizeSettings) -> Session
         "blank_ids": int((sequence_owners < 0).sum()),
         "tied_times": round(tied_share, 6),
         "ties_shuffled": shuffled,
+        "ties": ties,
     }
     return Sessions(
         log=log,
         is_input=is_input[rows],
-        is_target=is_target[rows],
+        is_target=is_target[rows] if ties == "ordered" else once_in_each_set(log, is_target[rows]),
         owners=sequence_owners,
         item_ids=item_ids,
         user_ids=user_ids,
@@ -159,6 +191,9 @@ def make_sessions(events: pl.LazyFrame, settings: SessionizeSettings) -> Session
         record=record,
         rows=None if keys else rows,
         parts=None if parts is None else parts[rows],
+        table_rows=rows,
+        unread=_unread(events_by_row, users, rows, log),
+        unread_by_owner=_dropped_pairs(np.where(owners < len(owner_ids), owners, -1), items, rows),
     )
 
 
@@ -218,22 +253,28 @@ def _drop_repeats(
         kept.drop(~(kept.first | changes(*(column[kept.rows] for column in what))), "consecutive repeats")
 
 
-def _drop_robots(kept: _Sequences, settings: SessionizeSettings, users: np.ndarray | None) -> None:
-    if settings.max_user_events and users is not None:
-        known = users[kept.rows] + 1
-        busy = (np.bincount(known)[known] > settings.max_user_events) & (known > 0)
-        kept.drop(busy, "the user has more events than sessionize.max_user_events")
-    if settings.max_length:
-        lengths = np.diff(run_offsets(kept.first))
-        kept.drop(
-            np.repeat(lengths > settings.max_length, lengths), "the sequence is longer than sessionize.max_length"
-        )
-
-
-def _oldest_first(kept: _Sequences, times: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def _oldest_first(
+    kept: _Sequences, times: np.ndarray | None, hashes: EventHashes | None
+) -> tuple[np.ndarray, np.ndarray]:
     """The rows with their sequences in the order in which those start, and the sequences' offsets."""
     offsets = run_offsets(kept.first)
     first_rows = kept.rows[offsets[:-1]]
-    order = stable_order(first_rows if times is None else times[first_rows])
+    order = np.arange(len(first_rows)) if hashes is None else stable_order(hashes.keys(first_rows))
+    order = order[stable_order((first_rows if times is None else times[first_rows])[order])]
     lengths = np.diff(offsets)[order]
     return kept.rows[ranges(offsets[order], lengths)], offsets_of(lengths)
+
+
+def _unread(events: Log, users: np.ndarray | None, rows: np.ndarray, log: Log) -> Seen:
+    """The rows that the log lacks, or has in a session of another user."""
+    if users is None or log.users is None:
+        return NOTHING_SEEN
+    is_unread = users >= 0
+    is_unread[rows] &= users[rows] != log.spread(log.users)
+    return Seen(*distinct_pairs(users[is_unread], events.items[is_unread]))
+
+
+def _dropped_pairs(owners: np.ndarray, items: np.ndarray, rows: np.ndarray) -> Seen:
+    is_dropped = owners >= 0
+    is_dropped[rows] = False
+    return Seen(owners[is_dropped], items[is_dropped])

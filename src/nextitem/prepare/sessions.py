@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from nextitem.core.log import Log
+from nextitem.core.seen import NOTHING_SEEN, Seen
 from nextitem.core.storage import read_arrays, read_manifest, write_arrays, write_manifest
 
 _ID_LISTS = ("item_ids", "user_ids", "owner_ids")
@@ -27,6 +28,9 @@ class Sessions:
     record: dict[str, Any]  # settings, actions, and what was done
     rows: np.ndarray | None = None  # each event's row, where that is the only clock
     parts: np.ndarray | None = None  # where the files give the split
+    table_rows: np.ndarray | None = None  # each event's row, where the events table describes items
+    unread: Seen = NOTHING_SEEN  # what users met in the rows that were dropped
+    unread_by_owner: Seen = NOTHING_SEEN  # the same, by the session or user that the sequences are grouped by
 
     @property
     def clock(self) -> np.ndarray | None:
@@ -35,7 +39,10 @@ class Sessions:
 
     def save(self, folder: Path) -> None:
         arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        write_arrays(folder / "events.safetensors", vars(self.log) | arrays)
+        write_arrays(
+            folder / "events.safetensors",
+            vars(self.log) | arrays | self.unread.arrays() | self.unread_by_owner.arrays("owner"),
+        )
         for name in _ID_LISTS:
             getattr(self, name).to_frame("id").write_parquet(folder / f"{name}.parquet", compression="lz4")
         write_manifest(folder / "record.json", self.record)
@@ -45,5 +52,12 @@ class Sessions:
         record = read_manifest(folder / "record.json")
         arrays = read_arrays(folder / "events.safetensors")
         ids = {name: pl.read_parquet(folder / f"{name}.parquet", glob=False)["id"] for name in _ID_LISTS}
-        fields: dict[str, Any] = {"log": Log.pop_from(arrays), "record": record, **arrays, **ids}
+        unread = {"unread": Seen.pop_from(arrays), "unread_by_owner": Seen.pop_from(arrays, "owner")}
+        fields: dict[str, Any] = {
+            "log": Log.pop_from(arrays),
+            "record": record,
+            **unread,
+            **arrays,
+            **ids,
+        }
         return cls(**fields)

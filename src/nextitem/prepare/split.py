@@ -1,6 +1,7 @@
 """The split stage."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,19 +9,24 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nextitem.core.arrays import distinct_pairs
 from nextitem.core.console import notes
 from nextitem.core.errors import InputError
+from nextitem.core.log import Log
+from nextitem.core.seen import Seen
 from nextitem.core.settings import Values
-from nextitem.core.split import TEST, TRAIN, VALID, Rules, Split
+from nextitem.core.split import CONTENT, TEST, TRAIN, VALID, Rules, Split
 from nextitem.core.storage import staged_folder, write_json
+from nextitem.datasets.content import read_catalogue_of, write_content_known_from
 from nextitem.datasets.tables import Facts
 from nextitem.prepare.filters import apply_filters
 from nextitem.prepare.impressions import hold_out, number_impressions
 from nextitem.prepare.protocols import PROTOCOLS, Draft
+from nextitem.prepare.robots import drop_robots
 from nextitem.prepare.sessions import Sessions
 from nextitem.prepare.settings import SplitSettings
-from nextitem.prepare.summary import describe, doubts, repeat_share
-from nextitem.prepare.vocabulary import number_catalogue
+from nextitem.prepare.summary import repeat_share, summarise
+from nextitem.prepare.vocabulary import number_catalogue, number_users
 
 _RARE_REPEATS = 0.01
 
@@ -28,9 +34,7 @@ _RARE_REPEATS = 0.01
 def split_stage(
     tables_folder: Path, sessions_folder: Path, values: Values | None, out: Path, summary_file: Path
 ) -> None:
-    split, summary = read_split(tables_folder, sessions_folder, values)
-    with staged_folder(out) as draft:
-        split.save(draft)
+    summary = write_split(tables_folder, sessions_folder, values, out)
     write_json(summary_file, summary)
     for reason, rows in summary["dropped"]["split"].items():
         notes.info("Dropped %s rows: %s.", f"{rows:,}", reason)
@@ -39,97 +43,139 @@ def split_stage(
         "{test_cases:,} test cases. {repeats:.1%} of events are repeats, so far as train shows; "
         "seen items are {seen}.".format(**summary, seen="left out" if summary["exclude_seen"] else "allowed")
     )
+    notes.info("The question: %s", summary["question"])
     for doubt in summary["warnings"]:
         notes.warning("%s", doubt)
 
 
-def read_split(
-    tables: Path, sessions: Path, values: Values | None, hold_nothing: bool = False
-) -> tuple[Split, dict[str, Any]]:
-    items = pl.read_parquet(tables / "items.parquet", columns=["item", "title"], glob=False)
+def write_split(
+    tables: Path, sessions_folder: Path, values: Values | None, out: Path, hold_nothing: bool = False
+) -> dict[str, Any]:
+    """Gives the summary. With `hold_nothing` every event is a training event, for the model that goes into use."""
+    sessions, facts = Sessions.load(sessions_folder), Facts.load(tables)
     shown = pl.scan_parquet(tables / "impressions.parquet", glob=False)
-    split, summary = make_split(Sessions.load(sessions), items["item"], Facts.load(tables), values, shown, hold_nothing)
-    if items["title"].count():
-        in_order = pl.DataFrame({"item": split.item_ids}).join(items, "item", "left", maintain_order="left")
-        split = replace(split, titles=in_order["title"].to_list())
-    return split, summary
+    with staged_folder(out) as draft:
+
+        def described(rows: np.ndarray | None) -> pl.DataFrame:
+            write_content_known_from(tables, rows, draft / CONTENT)
+            return read_catalogue_of(draft / CONTENT, tables)
+
+        split, summary = make_split(sessions, described, facts, values, shown, hold_nothing)
+        split.save(draft)
+    return summary
 
 
 def make_split(
     sessions: Sessions,
-    catalogue: pl.Series,
+    described: Callable[[np.ndarray | None], pl.DataFrame],
     facts: Facts,
     values: Values | None,
     shown: pl.LazyFrame,
     hold_nothing: bool = False,
 ) -> tuple[Split, dict[str, Any]]:
+    """`described` gives the catalogue as it is known from these rows of the events table."""
     settings = SplitSettings.resolve(values, facts.split, sessions.clock is not None)
-    if sessions.parts is not None and settings.protocol != "given":
+    if sessions.parts is not None and settings.protocol != "given" and not hold_nothing:
         if facts.reading.get("split", "none") != "none":
             raise InputError(f"columns.split would have no effect under the {settings.protocol} protocol. Remove one.")
         notes.info("The files have a split of their own, which split.protocol=given would follow.")
     draft, held_out = _filtered(sessions, settings), None
-    if hold_nothing:
+    if hold_nothing and settings.protocol != "time":
         draft.part[:] = TRAIN
     elif settings.protocol == "impressions":
         held_out = hold_out(draft, shown, settings)
     else:
         PROTOCOLS[settings.protocol](draft, settings)
-    record, item_ids, user_ids, owner_ids = sessions.record, sessions.item_ids, sessions.user_ids, sessions.owner_ids
-    del sessions
-    in_train, in_refit = draft.part == TRAIN, draft.part <= VALID
-    if not settings.filter_first:
-        in_train, _ = apply_filters(draft.log, in_train, settings)
-        in_refit, dropped = apply_filters(draft.log, in_refit, settings)
-        draft.dropped += dropped
-    is_case = draft.is_case
+    drop_robots(draft, sessions.record["settings"])
+    views = _views(draft, settings, hold_nothing)
     if not hold_nothing:
-        _refuse_empty(draft, is_case, in_train, settings)
+        _refuse_empty(draft, draft.is_case, views[0], settings)
 
-    tiers = [np.bincount(draft.log.items[view], minlength=len(item_ids)) > 0 for view in (in_train, in_refit)]
-    numbers, all_ids = number_catalogue(item_ids, tiers, catalogue)
+    # Items, users and actions keep their numbers when test joins training, so that training can go on from there.
+    is_test = draft.part == TEST
+    if hold_nothing:
+        draft.part[:] = TRAIN
+    catalogue = described(None if draft.table_rows is None else draft.table_rows[draft.part == TRAIN])
+    tiers = [np.bincount(draft.log.items[view], minlength=len(sessions.item_ids)) > 0 for view in views]
+    numbers, item_ids, undescribed = number_catalogue(sessions.item_ids, tiers, catalogue)
     log = replace(draft.log, items=numbers[draft.log.items])
-    repeats, top_n = repeat_share(log.keep(in_train)), settings.protocol == "random-per-user"
-    rules = Rules(
-        exclude_seen=repeats < _RARE_REPEATS if settings.exclude_seen == "auto" else settings.exclude_seen,
-        top_n=top_n,
-        chronological=draft.clock is not None and not top_n,
-        synthetic=facts.synthetic,
-        actions=record["actions"],
-        reading=facts.reading,
-        sessionize=record["settings"],
+    log, actions = _number_actions(log, sessions.record["actions"], is_test, hold_nothing)
+    user_ids, unread = sessions.user_ids, sessions.unread
+    if log.users is not None:
+        unread += draft.unread
+        users, user_ids = number_users(log.users, log.count(~is_test) > 0, user_ids)
+        log = replace(log, users=users[log.users])
+        unread = Seen(*distinct_pairs(users[unread.users], numbers[unread.items]))
+
+    in_train, in_refit = (views[-1], views[-1]) if hold_nothing else views
+    repeats = repeat_share(log.keep(in_train))
+    rules = _rules(sessions, facts, settings, actions, repeats)
+    in_order = pl.DataFrame({"item": item_ids})
+    titles = in_order.join(catalogue, "item", "left", maintain_order="left")["title"]
+    split = Split(
+        log,
+        draft.part,
+        draft.is_input,
+        draft.is_case,
+        in_train,
+        in_refit,
+        item_ids,
+        user_ids.to_list(),
+        rules,
+        impressions=None if held_out is None else number_impressions(held_out, log, draft.dropped, item_ids, user_ids),
+        titles=titles.to_list() if titles.count() else [],
+        unread=unread,
+        retired=np.flatnonzero(in_order["item"].is_in(facts.retired).to_numpy()),
+        undescribed=np.arange(len(item_ids) - undescribed, len(item_ids)),
     )
-    split = Split(log, draft.part, draft.is_input, is_case, in_train, in_refit, all_ids, user_ids.to_list(), rules)
     if hold_nothing:
         return split, {}
-    if held_out is not None:
-        split = replace(split, impressions=number_impressions(held_out, draft, all_ids, user_ids))
+    return split, summarise(split, sessions.record, facts, settings.protocol, repeats, draft)
 
-    summary: dict[str, Any] = {
-        "synthetic": facts.synthetic,
-        "protocol": settings.protocol,
-        "events": facts.events,
-    } | describe(split)
-    known_users = log.users is not None and (log.users >= 0).mean() > 0.5
-    who = (log.users, user_ids) if log.users is not None and known_users else (draft.owners, owner_ids)
-    return split, summary | {
-        "repeats": round(repeats, 6),
-        "tied_times": record["tied_times"],
-        "ties_shuffled": record["ties_shuffled"],
-        "blank_ids": record["blank_ids"],
-        "exclude_seen": rules.exclude_seen,
-        "grouping": record["grouping"],
-        "rows_read": facts.rows_read,
-        "dropped": {"ingest": facts.dropped, "sessionize": record["dropped"], "split": dict(draft.dropped)},
-        "unreadable_values": facts.unreadable_values,
-        "unused_columns": facts.unused_columns,
-        "warnings": doubts(split, summary["test_cases"], *who),
-    }
+
+def _views(draft: Draft, settings: SplitSettings, hold_nothing: bool) -> list[np.ndarray]:
+    """The events up to each part that pass the filters. Test is among them only if nothing is held out."""
+    views = [draft.part <= part for part in (TRAIN, VALID, TEST)[: 2 + hold_nothing]]
+    if settings.filter_first:
+        return views
+    filtered = [apply_filters(draft.log, view, settings) for view in views]
+    draft.dropped += filtered[1][1]
+    return [view for view, _ in filtered]
+
+
+def _number_actions(log: Log, names: list[str], is_test: np.ndarray, hold_nothing: bool) -> tuple[Log, list[str]]:
+    """An action that only test events have is unknown to a model that has not seen them."""
+    if log.actions is None:
+        return log, []
+    early, late = (np.bincount(log.actions[part] + 1, minlength=len(names) + 1)[1:] > 0 for part in (~is_test, is_test))
+    codes = np.concatenate([np.flatnonzero(early), np.flatnonzero(late & ~early & hold_nothing)])
+    numbers = np.full(len(names) + 1, -1, np.int16)
+    numbers[codes] = np.arange(len(codes))
+    return replace(log, actions=numbers[log.actions]), [names[code] for code in codes]
+
+
+def _rules(sessions: Sessions, facts: Facts, settings: SplitSettings, actions: list[str], repeats: float) -> Rules:
+    top_n = settings.protocol == "random-per-user"
+    users = sessions.log.users
+    one_sequence_each = users is not None and np.bincount(users + 1)[1:].max(initial=0) == 1
+    return Rules(
+        exclude_seen=repeats < _RARE_REPEATS if settings.exclude_seen == "auto" else settings.exclude_seen,
+        top_n=top_n,
+        chronological=sessions.clock is not None and not top_n,
+        synthetic=facts.synthetic,
+        actions=actions,
+        reading=facts.reading,
+        sessionize=sessions.record["settings"],
+        ties="ordered" if top_n else sessions.record.get("ties", "ordered"),
+        seen_by_user=bool(one_sequence_each) or settings.exclude_seen is True,
+    )
 
 
 def _filtered(sessions: Sessions, settings: SplitSettings) -> Draft:
     part = np.zeros(len(sessions.log), np.int8) if sessions.parts is None else sessions.parts.copy()
     draft = Draft(sessions.log, sessions.is_input, sessions.is_target, part, sessions.clock, sessions.owners, Counter())
+    draft.as_sets = sessions.record.get("ties") == "set"
+    draft.table_rows = sessions.table_rows
     if settings.filter_first:
         kept, draft.dropped = apply_filters(draft.log, np.ones(len(draft.log), bool), settings)
         if not kept.any():
@@ -139,7 +185,7 @@ def _filtered(sessions: Sessions, settings: SplitSettings) -> Draft:
 
 
 def _refuse_empty(draft: Draft, is_case: np.ndarray, in_train: np.ndarray, settings: SplitSettings) -> None:
-    learnable = in_train & (draft.log.count_before(in_train & draft.is_input) > 0)
+    learnable = in_train & (draft.log.count_earlier(in_train & draft.is_input, draft.as_sets) > 0)
     for name, mask in ("training", learnable), ("test", draft.part == TEST), ("validation", draft.part == VALID):
         if not (mask & is_case).any():
             dropped = f" The filters dropped rows: {dict(draft.dropped)}." if draft.dropped else ""

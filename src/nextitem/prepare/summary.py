@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from nextitem.core.arrays import changes, stable_order
-from nextitem.core.errors import some
 from nextitem.core.log import Log
+from nextitem.core.settings import Values
 from nextitem.core.split import TEST, TRAIN, VALID, Split
+from nextitem.datasets.tables import Facts
+from nextitem.prepare.protocols import Draft
 
 _TINY_TEST = 1000
 
@@ -22,13 +23,42 @@ def repeat_share(log: Log) -> float:
     return 1 - int(np.count_nonzero(first_visit)) / int(events)
 
 
-def describe(split: Split) -> dict[str, Any]:
-    log, lengths = split.log, split.log.lengths
-    cases = {part: split.is_case & (split.part == part) for part in (VALID, TEST)}
-    valid, test = (np.count_nonzero(log.count(mask) if split.rules.top_n else mask) for mask in cases.values())
+def _count_queries(split: Split, part: int) -> int:
     if split.impressions:
-        valid, test = (np.count_nonzero(split.impressions.parts == part) for part in cases)
-    learned = split.in_refit & split.is_case & (log.count_before(split.in_refit & split.is_input) > 0)
+        return int(np.count_nonzero(split.impressions.parts == part))
+    cases = split.is_case & (split.part == part)
+    if split.rules.top_n:
+        return int(np.count_nonzero(split.log.count(cases)))
+    return int(np.count_nonzero(changes(split.log.set_starts()[cases]) if split.as_sets else cases))
+
+
+def summarise(
+    split: Split, record: Values, facts: Facts, protocol: str, repeats: float, draft: Draft
+) -> dict[str, Any]:
+    """`record` is the sessionize stage's."""
+    users, sizes = split.log.users, _sizes(split)
+    owners = users if users is not None and (users >= 0).mean() > 0.5 else draft.owners
+    return {
+        "synthetic": facts.synthetic,
+        "protocol": protocol,
+        "question": "Which of the items shown is clicked?" if split.impressions else split.rules.question,
+        "events": facts.events,
+        **sizes,
+        "repeats": round(repeats, 6),
+        **{key: record[key] for key in ("tied_times", "ties_shuffled", "blank_ids", "grouping")},
+        "exclude_seen": split.rules.exclude_seen,
+        "rows_read": facts.rows_read,
+        "dropped": {"ingest": facts.dropped, "sessionize": record["dropped"], "split": dict(draft.dropped)},
+        "unreadable_values": facts.unreadable_values,
+        "unused_columns": facts.unused_columns,
+        "warnings": _doubts(split, sizes["test_cases"], owners),
+    }
+
+
+def _sizes(split: Split) -> dict[str, Any]:
+    log, lengths = split.log, split.log.lengths
+    valid, test = (_count_queries(split, part) for part in (VALID, TEST))
+    learned = split.in_refit & split.is_case & (log.count_earlier(split.in_refit & split.is_input, split.as_sets) > 0)
     return {
         "events_kept": len(log),
         "sessions": len(lengths),
@@ -48,8 +78,8 @@ def describe(split: Split) -> dict[str, Any]:
     }
 
 
-def doubts(split: Split, test_cases: int, owners: np.ndarray, names: pl.Series) -> list[str]:
-    """`owners` gives each sequence's place in `names`, or -1."""
+def _doubts(split: Split, test_cases: int, owners: np.ndarray) -> list[str]:
+    """`owners` has a number for each sequence, or -1. The result is committed to git, so it names nobody."""
     found = []
     if test_cases < _TINY_TEST:
         found.append(
@@ -61,8 +91,8 @@ def doubts(split: Split, test_cases: int, owners: np.ndarray, names: pl.Series) 
             heavy = np.flatnonzero(cases > max(0.02 * cases.sum(), 20 * np.median(cases[cases > 0])))
             if (share := cases[heavy].sum() / cases.sum()) >= 0.05:
                 found.append(
-                    f"{share:.0%} of the {label} cases come from just {len(heavy)} of the ids: "
-                    f"{some(names.gather(heavy[np.argsort(-cases[heavy], kind='stable')]), 5)}. "
+                    f"{share:.0%} of the {label} cases come from just {len(heavy)} of the ids, "
+                    f"each with {cases[heavy].min():,.0f} or more. "
                     "If they are robots, set sessionize.max_length or sessionize.max_user_events."
                 )
     return found

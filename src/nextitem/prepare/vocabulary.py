@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 import pyarrow.compute as pc
 
+from nextitem.core.arrays import stable_order
+
 
 def encode(ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
     """A code for each id, by first appearance and -1 for a blank, and the id of each code."""
@@ -19,20 +21,39 @@ def encode(ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
     return encoded.indices.fill_null(-1).to_numpy(), pl.Series(ids.name, encoded.dictionary).cast(pl.String)
 
 
-def number_catalogue(ids: pl.Series, tiers: list[np.ndarray], catalogue: pl.Series) -> tuple[np.ndarray, list[str]]:
-    """The final number of each code, and the id of each number.
+def number_catalogue(
+    ids: pl.Series, tiers: list[np.ndarray], catalogue: pl.DataFrame
+) -> tuple[np.ndarray, list[str], int]:
+    """The final number of each code, the id of each number, and how many ids come last for want of a description.
 
     `tiers` are masks over the codes, each holding the one before. Numbers go tier by tier, so the items that a view
-    knows are always the first so many. Within a tier they are shuffled: ties go to the lower number, and must not
-    favour items that are popular, old, or low in the alphabet.
+    knows are always the first so many. The items that `catalogue` describes follow, and then the rest. Within a tier
+    they are shuffled: ties go to the lower number, and must not favour items that are popular, old, or early by name.
     """
     known = len(ids)
-    ids = pl.concat([ids, catalogue.filter(~catalogue.is_in(ids.implode()))])  # the last tier must not favour test's
+    ids = pl.concat([ids, catalogue.filter(~pl.col("item").is_in(ids.implode()))["item"]])
     by_id, placed, blocks = ids.arg_sort().to_numpy(), np.zeros(len(ids), bool), []
-    for tier in [*(np.pad(tier, (0, len(ids) - known)) for tier in tiers), ~placed]:
+    is_described = ids.is_in(catalogue.filter("is_described")["item"].implode()).to_numpy()
+    for tier in [*(np.pad(tier, (0, len(ids) - known)) for tier in tiers), is_described, ~placed]:
         blocks.append(np.random.default_rng(0).permutation(by_id[(tier & ~placed)[by_id]]))
         placed = placed | tier
     codes = np.concatenate(blocks)
     numbers = np.empty(len(ids), np.int32)
     numbers[codes] = np.arange(len(ids))
-    return numbers[:known], ids.gather(codes).to_list()
+    return numbers[:known], ids.gather(codes).to_list(), len(blocks[-1])
+
+
+def number_users(users: np.ndarray, before_test: np.ndarray, ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
+    """The final number of each code, with -1 after them, and the id of each number.
+
+    `users` and `before_test` have a value for each sequence. Users are numbered by their first sequence before test,
+    so that neither the order of the rows nor the test events move them.
+    """
+    firsts = np.full(len(ids) + 1, len(users))
+    np.minimum.at(firsts, users[before_test], np.flatnonzero(before_test))
+    later = np.flatnonzero(firsts[:-1] == len(users))
+    firsts[later[ids.gather(later).arg_sort().to_numpy()]] += np.arange(len(later))
+    codes = stable_order(firsts[:-1])
+    numbers = np.full(len(ids) + 1, -1, np.int32)
+    numbers[codes] = np.arange(len(ids))
+    return numbers, ids.gather(codes)

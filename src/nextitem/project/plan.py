@@ -3,14 +3,15 @@
 from collections.abc import Collection, Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nextitem.core.errors import InputError, unknown
 from nextitem.core.feature import KINDS
 from nextitem.core.settings import Need, Values, listed
+from nextitem.core.split import CONTENT
 from nextitem.embeddings.embed import embed
 from nextitem.embeddings.settings import parse_embed
-from nextitem.features.catalogue import has_column, lacking
+from nextitem.features.catalogue import has_column, lacking, read_column
 from nextitem.knowledge.build import NO_GRAPH, GraphSettings, build_graph, has_graph
 from nextitem.models import model_class
 from nextitem.training.effects import ignored_by, refuse_unused, warn_of_ignored
@@ -22,6 +23,17 @@ _EMBEDDINGS = {"vectors", "taxonomy"}
 _FOR_IMPRESSIONS = ("graph", "text")  # most of their candidates have nothing but content
 _SETTINGS = {"image": "ImageSettings", "regions": "RegionSettings", "vilbert": "VilbertSettings"}
 _COLUMNS = {"text": "text", "image": "image", "regions": "image", "vilbert": "text"}
+
+
+class Places(NamedTuple):
+    """The folders that features are built from."""
+
+    dataset: Path
+    split: Path
+
+    @property
+    def content(self) -> Path:
+        return self.split / CONTENT
 
 
 class FeaturePlan:
@@ -145,23 +157,49 @@ class FeaturePlan:
     def embeds_graph(self) -> bool:
         return "graph" in self._embed.signals
 
-    def build(self, models: list[str], dataset: Path, tables: Path, split: Path, out: Path) -> Features:
-        reads, stages = self.needs(models, contents_of(tables))
-        settings = self._settings
-        if "graph" in stages:
-            build_graph(tables, split, settings["graph"], out / "graph")
-        if "text" in stages:
-            _module("text").encode_text(tables, settings["text"], out / "text")
-        if "image" in stages:
-            _module("image").encode_images(tables, dataset, settings["image"], out / "image")
-        if "regions" in stages:
-            _module("regions").find_regions(tables, dataset, settings["regions"], out / "regions")
-        if "vilbert" in stages:
-            regions = out / "regions" if "regions" in stages else None
-            _module("vilbert").encode_pairs(tables, regions, settings["vilbert"], out / "vilbert")
-        if "embed" in stages:
-            embed(split, out / "graph" if self.embeds_graph else None, self._embed, out / "embed")
-        return {model: [out / stage for stage in names] for model, names in reads.items()}
+    def build(self, models: list[str], places: Places, out: Path) -> Features:
+        reads, stages = self.needs(models, contents_of(places.content))
+        folders = {stage: out / stage for stage in stages}
+        self._build(stages, places, folders)
+        return {model: [folders[stage] for stage in names] for model, names in reads.items()}
+
+    def rebuild(self, features: Features, built_on: Path, places: Places, out: Path) -> Features:
+        """The same features for another split of the dataset. Those that it would not change are used again."""
+        built = {
+            folder.name: folder for folders in features.values() for path in folders for folder in path.parent.iterdir()
+        }
+        outdated = {stage for stage in built.keys() & set(KINDS) if is_outdated(stage, built_on, places.split)}
+        folders = built | {stage: out / stage for stage in outdated}
+        self._build(outdated, places, folders)
+        return {model: [folders[path.name] for path in paths] for model, paths in features.items()}
+
+    def _build(self, stages: Collection[str], places: Places, folders: Mapping[str, Path]) -> None:
+        inputs = {"vilbert": folders.get("regions"), "embed": folders.get("graph") if self.embeds_graph else None}
+        for stage in sorted(stages, key=KINDS.index):
+            build_feature(stage, self._settings[stage], places, inputs.get(stage), folders[stage])
+
+
+def build_feature(stage: str, settings: Any, places: Places, used: Path | None, out: Path) -> None:
+    """`used` is the feature that this one is made from: the regions for vilbert, or the graph for an embedding."""
+    if stage == "graph":
+        build_graph(places.content, places.split, settings, out)
+    elif stage == "embed":
+        embed(places.split, used, settings, out)
+    elif stage == "text":
+        _module(stage).encode_text(places.content, settings, out)
+    elif stage == "vilbert":
+        _module(stage).encode_pairs(places.content, used, settings, out)
+    elif stage == "image":
+        _module(stage).encode_images(places.content, places.dataset, settings, out)
+    else:
+        _module(stage).find_regions(places.content, places.dataset, settings, out)
+
+
+def is_outdated(stage: str, built_on: Path, split: Path) -> bool:
+    """Text and pictures are keyed by id, so they serve any split that knows as much of the items."""
+    if stage in ("text", "vilbert"):
+        return not read_column(built_on / CONTENT, "text").equals(read_column(split / CONTENT, "text"))
+    return stage in ("graph", "embed")
 
 
 def contents_of(tables: Path) -> set[str]:

@@ -5,13 +5,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from nextitem.core.console import notes
+from nextitem.core.split import CONTENT, Split
 from nextitem.datasets.download import download, parse_download
 from nextitem.datasets.formats import find_format
 from nextitem.datasets.ingest import ingest
 from nextitem.datasets.settings import ColumnSettings
 from nextitem.models.parts.base import Profile
 from nextitem.prepare.sessionize import sessionize
-from nextitem.prepare.split import read_split
+from nextitem.prepare.split import write_split
 from nextitem.project.params import Dataset
 from nextitem.project.plan import contents_of
 
@@ -34,6 +35,7 @@ def probe(dataset: Dataset, root: Path) -> Probe:
             return Probe(set(layout.offers), None)
         ingest(path, dataset.format, ColumnSettings.parse("columns", dataset.columns), work / "tables")
         sessionize(work / "tables", dataset.sessionize, work / "sessions")
-        split = read_split(work / "tables", work / "sessions", dataset.split)[0]
+        write_split(work / "tables", work / "sessions", dataset.split, work / "split")
+        split = Split.load(work / "split")
         actions = {"actions"} if len(split.rules.actions) > 1 else set()
-        return Probe(contents_of(work / "tables") | actions, Profile.of(split.view("train")))
+        return Probe(contents_of(work / "split" / CONTENT) | actions, Profile.of(split.view("train")))

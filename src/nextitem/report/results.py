@@ -72,4 +72,4 @@ class Results:
     def protocol(self) -> str:
         seen = "left out" if self.summary["exclude_seen"] else "allowed"
         sizes = "{items:,} items, {train_cases:,} training cases, {test_cases:,} test cases".format(**self.summary)
-        return f"Split: {self.summary['protocol']}; {sizes}; seen items are {seen}."
+        return f"{self.summary['question']} Split: {self.summary['protocol']}; {sizes}; seen items are {seen}."

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,12 @@ Actions = Iterable[str | None]
 Ratings = Iterable[float | str | None]
 
 
+class Histories(NamedTuple):
+    log: Log  # what the model reads; its items index `ids`
+    ids: list[str]
+    unread: Log | None = None  # further events of the same queries, which count as seen
+
+
 def as_list(values: Iterable[Any], what: str) -> list[Any]:
     if isinstance(values, str):
         raise TypeError(f"{what} is a list, such as [{values!r}], not a string.")
@@ -27,13 +33,14 @@ def to_log(
     sessions: Iterable[Iterable[Id]],
     actions: Iterable[Actions] | None = None,
     ratings: Iterable[Ratings] | None = None,
-) -> tuple[Log, list[str]]:
-    """A log whose items index the list beside it, after the model's preprocessing that needs no times."""
+) -> Histories:
+    """After the model's preprocessing that needs no times."""
     rows = [as_list(session, "A session") for session in sessions]
     lengths = [len(row) for row in rows]
     codes: dict[str, int] = {}
     items = np.array([codes.setdefault(str(item), len(codes)) for row in rows for item in row], np.int32)
     log = Log(offsets_of(np.array(lengths, np.int64)), items)
+    everything = log
     if ratings is not None:
         log = replace(log, ratings=_ratings(_for_each_item(ratings, lengths, "ratings")))
     if actions is not None:
@@ -44,7 +51,7 @@ def to_log(
         log = log.keep(~(log.ratings < least))
     if rules.sessionize.get("collapse_repeats"):
         log = log.keep(changes(log.sequences, log.items, *(() if log.actions is None else (log.actions,))))
-    return log, list(codes)
+    return Histories(log, list(codes), everything if len(log) < len(everything) else None)
 
 
 def _for_each_item(lists: Iterable[Iterable[Any]], lengths: list[int], what: str) -> list[Any]:

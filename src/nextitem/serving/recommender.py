@@ -16,7 +16,7 @@ from nextitem.core.log import Log
 from nextitem.core.queries import Queries
 from nextitem.evaluation.ranks import Ranking
 from nextitem.models.parts.saved import Trained
-from nextitem.serving.histories import Actions, Id, Ratings, as_list, to_log
+from nextitem.serving.histories import Actions, Histories, Id, Ratings, as_list, to_log
 from nextitem.serving.id_numbers import IdNumbers
 
 FALLBACK = "popularity"
@@ -76,7 +76,7 @@ class Recommender:
         allowed: Iterable[Id] | None = None,
     ) -> list[list[Recommendation]]:
         """A list for each session, each user, or each pair of them. Much faster than asking one at a time."""
-        return self._lists(self.queries(*self._log(sessions, users, actions, ratings), exclude_seen, allowed), k)
+        return self._lists(self.queries(self._log(sessions, users, actions, ratings), exclude_seen, allowed), k)
 
     def similar(self, item: Id, k: int = 20, *, allowed: Iterable[Id] | None = None) -> list[Recommendation]:
         """The other items that the model puts first for someone who has seen this one alone."""
@@ -106,11 +106,13 @@ class Recommender:
     def number_users(self, names: Iterable[str | None]) -> np.ndarray:
         return self._user_numbers.find_all(names)
 
-    def queries(
-        self, log: Log, ids: list[str], exclude_seen: bool = False, allowed: Iterable[Id] | None = None
-    ) -> Queries:
-        """One for each sequence of a log whose items index `ids`."""
-        numbers = self.numbers.find_all(ids)[log.items]
+    def queries(self, histories: Histories, exclude_seen: bool = False, allowed: Iterable[Id] | None = None) -> Queries:
+        """One for each sequence."""
+        log, ids, unread = histories
+        known = self.numbers.find_all(ids)
+        numbers = known[log.items]
+        met = log if unread is None else log.followed_by(unread)
+        met = replace(met, items=known[met.items]).keep(known[met.items] >= 0)
         if (numbers < 0).any():
             skipped = some(ids[code] for code in np.unique(log.items[numbers < 0]))
             _warn(f"Skipped ids that the model does not know: {skipped}.")
@@ -118,8 +120,20 @@ class Recommender:
         if empty := np.count_nonzero(log.lengths == 0):
             subject = "The query has" if len(log.lengths) == 1 else f"{empty:,} of {len(log.lengths):,} queries have"
             _warn(f"{subject} no known id, so the most popular items are given.")
-        excluded = Ragged(log.offsets, log.items) if exclude_seen else None
-        return replace(Queries.whole(log), excluded=excluded, barred=None if allowed is None else self._barred(allowed))
+        # A stock list is newer than the catalogue that the model was trained with.
+        barred = self.trained.retired if allowed is None else self._barred(allowed)
+        return replace(Queries.whole(log), excluded=self._seen(met, exclude_seen), barred=barred)
+
+    def _seen(self, met: Log, asked: bool) -> Ragged | None:
+        """The items of each query's own events, read or not, and those of all of its user's events."""
+        if not (asked or self.rules.exclude_seen):
+            return None
+        seen = Ragged(met.offsets, met.items)
+        if met.users is None or not (asked or self.rules.seen_by_user):
+            return seen
+        # Unless asked, a list is what evaluation measured, and that may hold the user's test items.
+        seen = seen.followed_by(self.trained.seen.take_or_empty(met.users))
+        return seen.followed_by(self.trained.seen_in_test.take_or_empty(met.users)) if asked else seen
 
     def rank(self, queries: Queries, k: int) -> Ranking:
         return self.trained.ranker.rank(queries, _length(k))
@@ -146,30 +160,31 @@ class Recommender:
         self, items: Iterable[Id], user: Id | None, actions: Actions | None, ratings: Ratings | None, *filters: Any
     ) -> Queries:
         details = [None if values is None else [values] for values in (actions, ratings)]
-        return self.queries(*self._log([items], [user], *details), *filters)
+        return self.queries(self._log([items], [user], *details), *filters)
 
-    def _log(self, sessions: Any, users: Any, *details: Any) -> tuple[Log, list[str]]:
+    def _log(self, sessions: Any, users: Any, *details: Any) -> Histories:
         names = [] if users is None else [None if user is None else str(user) for user in as_list(users, "`users`")]
-        log, ids = to_log(self.rules, [()] * len(names) if sessions is None else sessions, *details)
-        if users is not None and len(names) != len(log.lengths):
-            raise InputError(f"There are {len(log.lengths):,} sessions, but {len(names):,} users.")
-        return self._with_users(log, ids, names) if any(name is not None for name in names) else (log, ids)
+        histories = to_log(self.rules, [()] * len(names) if sessions is None else sessions, *details)
+        if users is not None and len(names) != len(histories.log.lengths):
+            raise InputError(f"There are {len(histories.log.lengths):,} sessions, but {len(names):,} users.")
+        return self._with_users(histories, names) if any(name is not None for name in names) else histories
 
     @cached_property
     def _user_numbers(self) -> IdNumbers:
         return IdNumbers((user, number) for number, user in enumerate(self.users))
 
-    def _with_users(self, log: Log, ids: list[str], names: list[str | None]) -> tuple[Log, list[str]]:
+    def _with_users(self, histories: Histories, names: list[str | None]) -> Histories:
         """Each known user's saved history, and after it the items that were given."""
         if not self.users:
             raise InputError("This model was trained on events without user ids. Give it items.")
         users = self.number_users(names)
         if strangers := [name for name, user in zip(names, users, strict=True) if name is not None and user < 0]:
             _warn(f"The model does not know the users {some(strangers)}.")
+        log, ids, unread = histories
         saved = self.trained.histories.take(users)
         items, codes = np.unique(saved.items, return_inverse=True)
         joined = replace(saved, items=(codes + len(ids)).astype(np.int32), users=users).followed_by(log)
-        return joined, ids + [self.items[item] for item in items]
+        return Histories(joined, ids + [self.items[item] for item in items], unread)
 
 
 def _length(k: int) -> int:

@@ -22,7 +22,7 @@ class Fit:
     model: Model
     best_epoch: int = 0  # 0 for a model that has no epochs
     curve: list[dict[str, float]] = field(default_factory=list)
-    checkpoint: Checkpoint | None = None  # from a little before the best epoch
+    checkpoint: Checkpoint | None = None  # from a little before the best epoch, or the one that was asked for
 
 
 def fit_model(
@@ -35,8 +35,12 @@ def fit_model(
     resumable: bool = False,
     start: Checkpoint | None = None,
     progress_file: Path | None = None,
+    keep_epoch: int | None = None,
 ) -> Fit:
-    """With a judge, return the model as it was after its best epoch; without one, after the last."""
+    """With a judge, return the model as it was after its best epoch; without one, after the last.
+
+    The checkpoint is that of `keep_epoch`, or of the start if that is later.
+    """
     if not has_epochs(kind):
         model = kind(config, inputs.sizes)
         model.learn(inputs)
@@ -49,6 +53,8 @@ def fit_model(
         notes.info("Resuming %s after epoch %d.", inputs.view.name, kept["latest"].epoch)
     if start := kept.get("latest", start):
         trainer.resume(*start)
+        if keep_epoch is not None:
+            kept.setdefault("before best", start)
 
     def has_stalled(epoch: int) -> bool:
         return "best" in kept and epoch - kept["best"].epoch >= settings.patience
@@ -68,6 +74,8 @@ def fit_model(
         if resumable and (epochs - epoch) % spacing == 0 and epoch < epochs:
             kept |= {"older": kept["newer"]} if "newer" in kept else {}
             kept["newer"] = Checkpoint(epoch, trainer.state())
+        if epoch == keep_epoch:
+            kept["before best"] = Checkpoint(epoch, trainer.state())
         if progress_file:
             Progress(progress.curve, kept | {"latest": Checkpoint(epoch, trainer.state())}).save(progress_file)
         notes.info("%s", line)

@@ -16,6 +16,7 @@ class Job:
     split: Path
     features: Sequence[Path] = ()
     sources: Sequence[Path] = ()
+    checkpoint_file: Path | None = None  # for a late state of the refit, from which training on all events can go on
 
     def changed(self, values: Values) -> Self:
         return replace(self, run=self.run.changed(values))
@@ -26,4 +27,4 @@ class Job:
 
             train_cascade(self.run, self.split, self.features, self.sources, out, curves)
         else:
-            train(self.run, self.split, self.features, out, curves, resume, watch)
+            train(self.run, self.split, self.features, out, curves, resume, watch, self.checkpoint_file)

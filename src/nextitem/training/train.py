@@ -19,10 +19,13 @@ from nextitem.training.effects import warn_of_missing_data
 from nextitem.training.features import RunFeatures
 from nextitem.training.fitting import fit_model, has_epochs
 from nextitem.training.outputs import save_run
+from nextitem.training.progress import Progress
 from nextitem.training.repeats import choose_repeat_bonus
 from nextitem.training.settings import Run
 
 Watch = Callable[[float], None]  # is told each epoch's validation figure
+
+_REPEATED_SHARE = 0.35  # of the refit's epochs, which `fit` repeats on all events
 
 
 def train(
@@ -33,8 +36,9 @@ def train(
     curves: Path,
     resume: Path | None = None,
     watch: Watch | None = None,
+    checkpoint_file: Path | None = None,
 ) -> None:
-    """`resume` is a folder for the progress of each epoch."""
+    """`resume` is a folder for the progress of each epoch. `checkpoint_file` gets a late state of the refit."""
     kind = model_class(run.model)
     split = Split.load(split_folder)
     config, settings = run.resolve(Profile.of(split.view("train")))
@@ -77,7 +81,10 @@ def train(
         epochs, start = fit.best_epoch, fit.checkpoint
         del fit, inputs  # on a large log, each view takes gigabytes
         inputs = features.inputs("refit", embedded_on="train" if start else "refit")
-        fit = fit_model(kind, config, inputs, settings, epochs, start=start, progress_file=second)
+        late = epochs - max(1, round(epochs * _REPEATED_SHARE)) if checkpoint_file and kind.resumable else None
+        fit = fit_model(kind, config, inputs, settings, epochs, start=start, progress_file=second, keep_epoch=late)
+        if checkpoint_file and fit.checkpoint:
+            Progress(checkpoints={"late": fit.checkpoint}).save(checkpoint_file)
 
     trained = Trained.of(run.model, fit.model, inputs.view, inputs.blank, split, record)
     save_run(trained, vars(ranking), curve, out, curves)

@@ -38,9 +38,10 @@ def combine(source: Source, files: Sequence[tuple[EventRows, str]]) -> EventRows
 
 
 def _require_same_columns(files: Sequence[tuple[EventRows, str]]) -> None:
-    first = set(files[0][0].events.columns) - {"part"}
+    optional = {"part", "position"} if "time" in files[0][0].events.columns else {"part"}
+    first = set(files[0][0].events.columns) - optional
     for rows, where in files:
-        if (own := set(rows.events.columns) - {"part"}) != first:
+        if (own := set(rows.events.columns) - optional) != first:
             raise InputError(
                 f"{where}: this file has {some(sorted(own))}, but {files[0][1]} has {some(sorted(first))}. Name the "
                 f"missing column in columns.per_file, or ignore it with columns.{min(own ^ first)}=none."
@@ -60,6 +61,5 @@ def _without_blank_columns(rows: EventRows) -> EventRows:
     blank = [role for role in owners if len(events) and not events[role].count()]
     if blank == owners:
         raise InputError(f"No row has a {' or '.join(owners)} id. Name another column in columns.{owners[0]}.")
-    if "part" in events.columns and events["part"].has_nulls():
-        blank.append("part")
+    blank += [name for name in ("part", "position") if name in events.columns and events[name].has_nulls()]
     return replace(rows, events=replace(events, frame=events.frame.drop(blank)))

@@ -16,9 +16,11 @@ def stands_in_an_earlier_file(events: Sheet) -> pl.Series:
         numbered = frame.with_columns(pl.int_range(pl.len()).over(FILE).alias(_COPY))
         repeats = ~pl.struct(*events.columns, _COPY).is_first_distinct()
         return numbered.with_columns(repeats.alias(_COPY)).select(pl.col(_COPY).cum_min().over(FILE)).to_series()
-    suspects = _suspects(frame, events.columns)
-    suspects = suspects.with_columns(pl.int_range(pl.len()).over(FILE, *events.columns).alias(_COPY))
-    repeated = suspects.filter(~pl.struct(*events.columns, _COPY).is_first_distinct())[_PLACE]
+    # Each export may number its rows afresh.
+    columns = [name for name in events.columns if name != "position" or "time" not in events.columns]
+    suspects = _suspects(frame, columns)
+    suspects = suspects.with_columns(pl.int_range(pl.len()).over(FILE, *columns).alias(_COPY))
+    repeated = suspects.filter(~pl.struct(*columns, _COPY).is_first_distinct())[_PLACE]
     return pl.repeat(False, len(frame), eager=True).scatter(repeated, True)
 
 

@@ -17,6 +17,7 @@ class Format:
     required: tuple[str, ...]  # file patterns; `|` separates alternatives
     optional: tuple[str, ...] = ()
     page: str = ""  # where the publisher offers the files
+    own_log: bool = False  # users write it, and no paper prescribes how to read it
     offers: tuple[str, ...] = ()  # of graph, text and actions, what the files are sure to give; for `nextitem add`
     sessionize: dict[str, Any] = field(default_factory=dict)  # default settings: the paper's protocol
     split: dict[str, Any] = field(default_factory=dict)

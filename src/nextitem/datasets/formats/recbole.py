@@ -108,5 +108,9 @@ def _atomic(source: Source, file: TextFile, *required: str) -> Sheet:
 
 
 FORMAT = Format(
-    read, required=("*.inter",), optional=("*.item", "*.kg", "*.link"), sessionize={"negative_actions": "auto"}
+    read,
+    required=("*.inter",),
+    optional=("*.item", "*.kg", "*.link"),
+    own_log=True,
+    sessionize={"negative_actions": "auto"},
 )

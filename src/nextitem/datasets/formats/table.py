@@ -48,4 +48,6 @@ def read_files(source: Source) -> list[tuple[EventRows, str]]:
     return found
 
 
-FORMAT = Format(read, required=(), optional=("*",), sessionize={"min_rating": "auto", "negative_actions": "auto"})
+FORMAT = Format(
+    read, required=(), optional=("*",), own_log=True, sessionize={"min_rating": "auto", "negative_actions": "auto"}
+)

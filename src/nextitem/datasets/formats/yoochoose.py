@@ -4,7 +4,6 @@ import polars as pl
 
 from nextitem.datasets.formats import Format
 from nextitem.datasets.formats._published import read_event_rows
-from nextitem.datasets.items import attributes, single
 from nextitem.datasets.parsing.delimited import Delimited
 from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.source import Source
@@ -15,28 +14,23 @@ _ACTIONS = pl.Enum(["buy", "click"])
 
 
 def read(source: Source) -> Tables:
-    labels = []
-
     def clicks(sheet: Sheet) -> pl.DataFrame:
-        # 0 is an unknown category and S a special offer: neither describes the item.
-        labelled = sheet.frame.filter(~sheet.required("category").is_in(["0", "S"]))
-        labels.append(labelled.select("item", "category").unique(maintain_order=True))
-        return _events(sheet, "click")
+        # 0 is an unknown category and S a special offer: neither describes the item. Categories run from 1 to 12.
+        label = pl.when(~sheet.required("category").is_in(["0", "S"])).then(sheet["category"])
+        is_brand = sheet["category"].str.len_bytes() > 2
+        return _events(sheet, "click").with_columns(
+            category=pl.when(~is_brand).then(label), brand=pl.when(is_brand).then(label)
+        )
 
     columns = ["session", "time", "item"]
-    events = [read_event_rows(source, Delimited(source.one("yoochoose-clicks.dat"), [*columns, "category"]), clicks)]
+    pieces = [read_event_rows(source, Delimited(source.one("yoochoose-clicks.dat"), [*columns, "category"]), clicks)]
     if buys := source.optional("yoochoose-buys.dat"):
         layout = Delimited(buys, [*columns, "price", "quantity"])
-        events.append(read_event_rows(source, layout, lambda sheet: _events(sheet, "buy")))
+        pieces.append(read_event_rows(source, layout, lambda sheet: _events(sheet, "buy")))
         source.unused_columns += ["price", "quantity"]
-
-    label = single(pl.col("category"))
-    is_brand = pl.col("category").str.len_bytes() > 2  # categories run from 1 to 12
-    columns_of_items = (
-        pl.when(~is_brand).then(label).alias("taxonomy"),
-        *attributes(brand=pl.when(is_brand).then(label)),
-    )
-    return Tables(pl.concat(events), [pl.concat(labels).unique(maintain_order=True).select("item", *columns_of_items)])
+    rows = pl.concat(pieces, how="diagonal")
+    labels = Sheet.of(rows.select("category", "brand"), lambda row: f"Click {row + 1}")
+    return Tables(rows.drop("category", "brand"), item_columns=labels)
 
 
 def _events(sheet: Sheet, action: str) -> pl.DataFrame:

@@ -116,7 +116,7 @@ class Personal(NeuralModel):
         stand_ins, users = recent_mean(history, batch, self.config.max_length), batch.queries.users
         if users is None or len(self.users) == 1:
             return stand_ins
-        own = self.users[batch.tensor(users)]
+        own = self.users[batch.tensor(np.where(users < self.sizes.users, users, -1))]
         return torch.where(own.any(1, keepdim=True), own, stand_ins)
 
     def restore(self, state: Arrays) -> None:

@@ -1,0 +1,78 @@
+"""What features are built from: the items and their triples, as far as given events tell of them."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from nextitem.datasets.event_items import with_event_values
+from nextitem.datasets.parsing.sheet import Sheet
+from nextitem.datasets.settings import ColumnSettings
+from nextitem.datasets.tables import ATTRIBUTE, TAXONOMY, TRIPLES, Facts, category_entity
+
+# A dataset whose events describe its items keeps the parts apart, so that they can be joined again for fewer events.
+ITEM_COLUMNS, LISTED_ITEMS, GIVEN_TRIPLES = "item_columns.parquet", "listed_items.parquet", "given_triples.parquet"
+
+
+def write_table(frame: pl.DataFrame, path: Path) -> None:
+    frame.write_parquet(path, compression="lz4", statistics=False)
+
+
+def write_content(items: pl.DataFrame, given_triples: pl.LazyFrame, folder: Path) -> None:
+    write_table(items, folder / "items.parquet")
+    pl.concat([given_triples, *_attribute_triples(items)]).sink_parquet(folder / "triples.parquet", statistics=False)
+
+
+def write_content_known_from(tables: Path, rows: np.ndarray | None, out: Path) -> None:
+    """`rows` are those of the events table that may be learned from, or None if no event describes an item.
+
+    A brand that only a held-out purchase names would otherwise mark its item as one that is going to be bought.
+    """
+    out.mkdir()
+    if rows is None:
+        for name in "items.parquet", "triples.parquet":
+            shutil.copyfile(tables / name, out / name)
+        return
+    facts = Facts.load(tables)
+    is_known = np.zeros(facts.events, bool)
+    is_known[rows] = True
+    events = pl.scan_parquet(tables / "events.parquet", glob=False).select(pl.col("^(item|time)$")).collect()
+    columns = Sheet.of(pl.read_parquet(tables / ITEM_COLUMNS, glob=False), lambda row: f"Event {row + 1}")
+    listed = pl.read_parquet(tables / LISTED_ITEMS, glob=False)
+    settings = ColumnSettings.parse("columns", facts.reading)
+    items, _ = with_event_values(listed, events, columns, settings, pl.Series(is_known))
+    write_content(items, pl.scan_parquet(tables / GIVEN_TRIPLES, glob=False), out)
+
+
+def read_catalogue_of(content: Path, tables: Path) -> pl.DataFrame:
+    """Each item with its latest title, which is for display alone, and whether the content tells anything of it."""
+    triples = pl.scan_parquet(content / "triples.parquet", glob=False)
+    # Attributes are triples too, so their columns need not be read.
+    linked = pl.concat([triples.filter(f"{end}_is_item").select(item=end).unique() for end in ("head", "tail")])
+    is_linked = pl.col("item").is_in(linked.collect()["item"].implode())
+    is_described = pl.any_horizontal(pl.col("text", "image").is_not_null(), is_linked)
+    items = pl.scan_parquet(content / "items.parquet", glob=False).select("item", is_described=is_described).collect()
+    return items.with_columns(pl.read_parquet(tables / "items.parquet", columns=["title"], glob=False))
+
+
+def _attribute_triples(items: pl.DataFrame) -> list[pl.LazyFrame]:
+    """(item, brand, `brand:acme`) for each attribute value, and the same for the item's place in the taxonomy."""
+    tails = [
+        (relation, pl.col(name).list.eval(pl.lit(f"{relation}:") + pl.element().filter(pl.element() != "")))
+        for name in items.columns
+        if (relation := name.removeprefix(ATTRIBUTE)) != name
+    ]
+    path = pl.when(pl.col("taxonomy").list.len() > 0).then("taxonomy")
+    tails.append((TAXONOMY, pl.concat_list(category_entity(path))))
+    return [
+        items.lazy()
+        .select(head="item", relation=pl.lit(relation), tail=lists, head_is_item=True, tail_is_item=False)
+        .explode("tail")
+        .drop_nulls("tail")
+        for relation, lists in tails
+    ]
+
+
+def given_triples(pieces: list[pl.DataFrame]) -> pl.LazyFrame:
+    return pl.concat([pl.LazyFrame(schema=TRIPLES), *(piece.lazy().select(*TRIPLES) for piece in pieces)])
