@@ -1,9 +1,9 @@
 """LINE on the taxonomy's tree: Tang et al., Large-scale Information Network Embedding, WWW 2015."""
 
 import numpy as np
-from numba import njit
 
 from nextitem.core.arrays import unit_rows
+from nextitem.core.jit import njit
 from nextitem.embeddings.settings import LineSettings
 
 

@@ -1,10 +1,10 @@
 """TransE: Bordes et al., NIPS 2013, with the loss -ln sigmoid(f(h, r, wrong tail) - f(h, r, t)), f = |h + r - t|^2."""
 
 import numpy as np
-from numba import njit
 
 from nextitem.core.arrays import unit_rows
 from nextitem.core.graph import Graph
+from nextitem.core.jit import njit
 from nextitem.embeddings.settings import TransESettings
 
 

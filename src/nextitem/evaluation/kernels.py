@@ -1,7 +1,8 @@
 """Compiled passes over a block of scores, [items, queries]. Of two equal scores, the lower item number wins."""
 
 import numpy as np
-from numba import njit
+
+from nextitem.core.jit import njit
 
 
 @njit(cache=True, nogil=True)

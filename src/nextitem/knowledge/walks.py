@@ -4,9 +4,10 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from numba import get_num_threads, njit
+from numba import get_num_threads
 
 from nextitem.core.arrays import Ragged
+from nextitem.core.jit import njit
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ABREAST = 16  # walks that take each step together, so that their reads from memory overlap

@@ -1,9 +1,9 @@
 """VSTAN: the items of the most similar past sessions."""
 
 import numpy as np
-from numba import njit
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
+from nextitem.core.jit import njit
 from nextitem.core.queries import Queries
 from nextitem.core.settings import Need, Settings
 from nextitem.core.split import View

@@ -1,9 +1,9 @@
 """What the models that count events share."""
 
 import numpy as np
-from numba import njit
 
 from nextitem.core.arrays import Ragged, changes, offsets_of, stable_order
+from nextitem.core.jit import njit
 from nextitem.core.log import Log
 
 

@@ -4,10 +4,10 @@ from abc import abstractmethod
 from typing import Any
 
 import numpy as np
-from numba import njit
 from pydantic import NonNegativeFloat, PositiveInt
 
 from nextitem.core.arrays import Ragged, offsets_of
+from nextitem.core.jit import njit
 from nextitem.core.queries import Queries
 from nextitem.core.settings import Settings
 from nextitem.models.parts.base import Model, Profile

@@ -6,9 +6,9 @@ All are rates, so that a ranker that learned on the counts of train can use thos
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from nextitem.core.arrays import NO_ITEMS, Ragged, offsets_of, stable_order
+from nextitem.core.jit import njit
 from nextitem.models.parts.counting import last_visits, strongest
 from nextitem.models.parts.inputs import CONTENT_DIM, Inputs
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
 from nextitem.core.arrays import Ragged, offsets_of
+from nextitem.core.jit import njit
 from nextitem.core.queries import Queries
 from nextitem.models.reranking.counts import ITEM_FACTS, PAIR_FACTS, Counts
 

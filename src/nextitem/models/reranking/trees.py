@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from nextitem.core.arrays import NO_ITEMS
+from nextitem.core.jit import njit
 
 DEPTH = 6
 _INNER = 2**DEPTH - 1
