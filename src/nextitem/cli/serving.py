@@ -8,12 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import nextitem
 from nextitem.cli.options import Assignments
 from nextitem.core.console import notes
 from nextitem.core.errors import InputError
+from nextitem.core.escapes import escape_controls
+from nextitem.serving.cells import changed_cells
+from nextitem.serving.output_formats import output_format
 
 if TYPE_CHECKING:
-    from nextitem.serving.recommender import Recommender
+    from nextitem.serving.recommender import Recommendation, Recommender
 
 Folder = Annotated[Path, typer.Argument(help="The --out folder of fit, models/<run> or exports/<name>/model.")]
 Items = Annotated[list[str] | None, typer.Argument(help="A session's item ids, oldest first.")]
@@ -36,7 +40,7 @@ def recommend(
     allowed: Allowed = None,
     similar: Annotated[bool, typer.Option("--similar", help="For each item, the items most like it.")] = False,
     queries: Annotated[Path | None, typer.Option("--input", help="A session per line, or an events table.")] = None,
-    output: Annotated[Path | None, typer.Option(help="A .csv or .parquet file for the lists.")] = None,
+    output: Annotated[Path | None, typer.Option(help="A .csv, .csv.gz or .parquet file for the lists.")] = None,
     assignments: Assignments = None,
 ) -> None:
     """Give the next items for one session or user, or for a file of sessions."""
@@ -44,6 +48,8 @@ def recommend(
         raise InputError("Give either item ids or --user, or a file with --input, to which --output and --set belong.")
     if (queries and (similar or actions or ratings)) or (similar and (user or actions or ratings)):
         raise InputError("--actions and --ratings belong to one session's item ids, and --similar to item ids alone.")
+    if output:
+        output_format(output)  # a wrong name is refused before the work, not after it
     recommender = _open(folder)
     options = _options(recommender, actions, ratings, exclude_seen or similar, allowed)
     if queries:
@@ -57,12 +63,7 @@ def recommend(
         lists = dict(zip(items, recommender.recommend_many([[item] for item in items], k, **options), strict=True))
     else:
         lists = {"0": recommender.recommend(items or (), k, user, **options)}
-    lines = csv.writer(sys.stdout, lineterminator="\n")
-    lines.writerow(["query", "rank", "item", "score", "source"])
-    for query, found in lists.items():
-        lines.writerows(
-            [query, rank, item, f"{score:.7g}", source] for rank, (item, score, source) in enumerate(found, 1)
-        )
+    _print_lists(lists)
 
 
 def explain(
@@ -85,13 +86,21 @@ def explain(
     recommender = _open(folder)
     options = _options(recommender, actions, ratings, exclude_seen, allowed)
     found = recommender.explain(items or (), k, user, target=target, **options)
-    print(json.dumps(found, indent=2, ensure_ascii=False) if as_json else as_text(found))
+    text = json.dumps(found, indent=2, ensure_ascii=False) if as_json else as_text(found)
+    print(escape_controls(text, keep="\n"))
+
+
+def _print_lists(lists: dict[str, list["Recommendation"]]) -> None:
+    cells = changed_cells([*lists, *(entry.item for found in lists.values() for entry in found)], printed=True)
+    lines = csv.writer(sys.stdout, lineterminator="\n")
+    lines.writerow(["query", "rank", "item", "score", "source"])
+    for query, found in lists.items():
+        for rank, (item, score, source) in enumerate(found, 1):
+            lines.writerow([cells.get(query, query), rank, cells.get(item, item), f"{score:.7g}", source])
 
 
 def _open(folder: Path) -> "Recommender":
-    from nextitem.serving.recommender import Recommender
-
-    recommender = Recommender(folder)
+    recommender = nextitem.load(folder)
     if recommender.rules.synthetic:
         notes.info("This model was trained on synthetic data.")
     return recommender

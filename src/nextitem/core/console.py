@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from nextitem.core.errors import InputError
+from nextitem.core.escapes import escape_controls
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -20,7 +21,8 @@ notes = logging.getLogger("nextitem")
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         label = "" if record.levelno <= logging.INFO else f"{record.levelname.lower()}: "
-        return label + record.getMessage()
+        # Messages quote ids and cells from the user's files.
+        return label + escape_controls(record.getMessage(), keep="\n\t")
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from io import StringIO
 
+from nextitem.core.escapes import guard_formula
 from nextitem.report.tables import BETTER, UNFINISHED, WORSE, Row, Section, Table, interval_text, p_text
 
 INTRODUCTION = "Test figures in percent, ranking the whole catalogue or each logged impression."
@@ -84,8 +85,7 @@ def as_csv(sections: Sequence[Section]) -> str:
     """Figures are fractions here, as in the metrics files."""
 
     def text(words: str) -> str:
-        """A spreadsheet would take these for the start of a formula."""
-        return re.sub(r"^(?=[=+\-@])", "'", _one_line(words))
+        return guard_formula(_one_line(words))
 
     records = []
     for section in sections:

@@ -21,7 +21,9 @@ from nextitem.datasets.settings import ColumnSettings
 from nextitem.evaluation.ranks import Ranking
 from nextitem.prepare.sessionize import NEEDS_COLUMN, make_sessions
 from nextitem.prepare.settings import SessionizeSettings
+from nextitem.serving.cells import changed_cells
 from nextitem.serving.histories import to_log
+from nextitem.serving.output_formats import output_format
 from nextitem.serving.recommender import FALLBACK, Recommender
 
 # These keep a training log clean. A query is answered whatever its age or length, and its rows are its own.
@@ -50,7 +52,8 @@ def recommend_file(
 
 
 def write_lists(recommender: Recommender, names: pl.Series, ranking: Ranking, output: Path | None) -> None:
-    """Write CSV, or Parquet if the output is named so. With no output, print CSV."""
+    """Write the format that the output's name promises. With no output, print CSV."""
+    kind = output_format(output) if output else "csv"
     queries, places = np.nonzero(ranking.items >= 0)
     lists = pl.DataFrame(
         {
@@ -61,12 +64,26 @@ def write_lists(recommender: Recommender, names: pl.Series, ranking: Ranking, ou
             "source": pl.Series([recommender.name, FALLBACK]).gather(ranking.fallback[queries].astype(np.uint32)),
         }
     )
+    if kind != "parquet":
+        lists = _with_safe_ids(lists, printed=output is None)
     if output is None:
         print(lists.write_csv(), end="")
         return
     with staged(output) as draft:
-        (lists.write_parquet if matches(output.name, ["*.parquet", "*.pq"]) else lists.write_csv)(draft)
+        if kind == "parquet":
+            lists.write_parquet(draft)
+        elif kind == "csv.gz":
+            lists.write_csv(draft, compression="gzip", check_extension=False)  # its check is case-sensitive
+        else:
+            lists.write_csv(draft)
     notes.info("Wrote %s lists to %s.", f"{len(names):,}", output.name)
+
+
+def _with_safe_ids(lists: pl.DataFrame, printed: bool) -> pl.DataFrame:
+    columns = [name for name in ("query", "item") if not lists[name].dtype.is_integer()]  # lines go by their numbers
+    ids = pl.concat([lists[name].unique().cast(pl.String) for name in columns]).drop_nulls()
+    cells = changed_cells(ids, printed)
+    return lists.with_columns(pl.col(columns).cast(pl.String).replace(cells)) if cells else lists
 
 
 def _table_queries(recommender: Recommender, source: Source) -> tuple[pl.Series, Log, list[str]]:
