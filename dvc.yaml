@@ -283,7 +283,7 @@ stages:
       cmd: python -m stages.choose "${key}"
       params: ["exports.${key}", runs, cascades, graph, embed]
       deps: [models, "data/${item.dataset}/split", data/checked.txt, stages/choose.py, src/nextitem]
-      outs: ["exports/${key}/choice.json", "exports/${key}/recipe.json"]
+      outs: ["data/${item.dataset}/exports/${key}/choice.json", "data/${item.dataset}/exports/${key}/recipe.json"]
 
   refit:
     foreach: ${exports}
@@ -291,18 +291,39 @@ stages:
       cmd: ${launch} -m stages.refit "${key}"
       params: ["datasets.${item.dataset}.split"]
       deps:
-        - exports/${key}/recipe.json  # it has the checksums of the winner and its sources
+        - data/${item.dataset}/exports/${key}/recipe.json  # it has the checksums of the winner and its sources
         - data/${item.dataset}/tables
         - data/${item.dataset}/sessions
         - data/${item.dataset}/split
         - stages/refit.py
         - src/nextitem
-      outs: ["exports/${key}/model"]
+      outs: ["data/${item.dataset}/exports/${key}/model"]
 
   export:
     foreach: ${exports}
     do:
       cmd: python -m stages.export "${key}"
       params: ["exports.${key}"]
-      deps: ["exports/${key}/model", "data/${item.dataset}/sessions", stages/export.py, src/nextitem]
-      outs: ["exports/${key}/lists"]
+      deps:
+        - data/${item.dataset}/exports/${key}/model
+        - data/${item.dataset}/sessions
+        - stages/export.py
+        - src/nextitem
+      outs: ["data/${item.dataset}/exports/${key}/lists"]
+
+  # Copies the export to where readers find it, unless this is an experiment or nothing has changed.
+  publish:
+    foreach: ${exports}
+    do:
+      cmd: python -m stages.publish "${key}"
+      # An experiment publishes nothing, yet DVC records the stage as done. The next `dvc repro` must not skip it.
+      always_changed: true
+      deps:
+        - data/${item.dataset}/exports/${key}/choice.json
+        - data/${item.dataset}/exports/${key}/model
+        - data/${item.dataset}/exports/${key}/lists
+      # With these two flags, no command that runs stages or checks out files deletes or replaces them.
+      outs:
+        - exports/${key}/choice.json: {cache: false, persist: true}
+        - exports/${key}/model: {cache: false, persist: true}
+        - exports/${key}/lists: {cache: false, persist: true}

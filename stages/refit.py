@@ -3,10 +3,11 @@ import sys
 from nextitem.core.stage import stage
 from nextitem.core.world import together
 from nextitem.export.refit import refit
-from nextitem.project.params import EXPORTS, Params
+from nextitem.export.settings import ExportSettings
+from nextitem.project.params import Params
 
 with stage(), together() as own:
     name, params = sys.argv[1], Params()
-    refit(
-        params, params.entry("exports", name)["dataset"], EXPORTS / name / "recipe.json", own(EXPORTS / name / "model")
-    )
+    settings = ExportSettings.parse(f"exports.{name}", params.entry("exports", name))
+    out = settings.build_folder(name)
+    refit(params, settings.dataset, out / "recipe.json", own(out / "model"))

@@ -110,7 +110,7 @@ def run_stages(folder):
     stages = [(stage, "datasets") for stage in ("download", "ingest", "sessionize", "split")]
     stages += [(stage, stage) for stage in KINDS]
     stages += [(stage, block) for block in ("runs", "cascades") for stage in ("train", "evaluate")]
-    stages += [(stage, "exports") for stage in ("choose", "refit", "export")]
+    stages += [(stage, "exports") for stage in ("choose", "refit", "export", "publish")]
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.setattr("nextitem.core.stage.command", nullcontext)

@@ -13,7 +13,7 @@ import pytest
 from helpers import edit, environment, invoke, repro, run, run_stages
 
 from nextitem.core.stage import stage
-from nextitem.core.storage import digest, staged_folder, swap_in, write_text
+from nextitem.core.storage import digest, staged_folder, write_text
 from nextitem.project.fit import fit
 
 # Runs a stage, and kills it at the moment when it would first move something into place.
@@ -77,20 +77,18 @@ def test_progress_under_other_settings_or_data_is_not_used(shop, tmp_path, caplo
     assert "Resuming" not in caplog.text
 
 
-def test_a_swap_that_fails_half_way_puts_everything_back(tmp_path, monkeypatch):
-    for name in "a", "b", "new a", "new b":
-        (tmp_path / name).write_text(name)
+def test_a_folder_that_fails_to_move_into_place_leaves_the_old_one(tmp_path, monkeypatch):
+    write_text(tmp_path / "out" / "part", "old")
     replace = Path.replace
 
-    def fail_at_the_last(path, target):
-        if path.name == "new b":
+    def fail_for_the_draft(path, target):
+        if path == draft:
             raise OSError("No space left on device")
         return replace(path, target)
 
-    monkeypatch.setattr(Path, "replace", fail_at_the_last)
-    with pytest.raises(OSError, match="No space"):
-        swap_in({tmp_path / name: tmp_path / f"new {name}" for name in "ab"}, tmp_path)
-    assert [(tmp_path / name).read_text() for name in "ab"] == ["a", "b"]
+    with pytest.raises(OSError, match="No space"), staged_folder(tmp_path / "out") as draft:
+        monkeypatch.setattr(Path, "replace", fail_for_the_draft)
+    assert (tmp_path / "out" / "part").read_text() == "old"
 
 
 def little_room():
@@ -126,9 +124,9 @@ def test_each_kind_of_stage_leaves_nothing_when_killed_or_out_of_room(tmp_path):
         "embed demo-item2vec": "data/demo/features/demo-item2vec",
         "train demo-sr-i2v": "models/demo-sr-i2v",
         "evaluate demo-sr-i2v": "ranks/demo-sr-i2v.safetensors",
-        "choose demo": "exports/demo/choice.json",
-        "refit demo": "exports/demo/model",
-        "export demo": "exports/demo/lists",
+        "choose demo": "data/demo/exports/demo/choice.json",
+        "refit demo": "data/demo/exports/demo/model",
+        "export demo": "data/demo/exports/demo/lists",
         "report": "report/index.html",
     }
     for name, output in reversed(stages.items()):

@@ -122,9 +122,10 @@ def test_a_fresh_clone_pulls_working_models(project, tmp_path):
     run("dvc", "push", cwd=project)
     run("git", "clone", project, clone := tmp_path / "clone")
     run("dvc", "pull", cwd=clone)
+    assert repro(clone, "--single-item", "publish") == {"publish@events"}
     item = lists(project, "items")["query"][0]
     for folder in "models/events-mine", "exports/events/model":
         here, there = (run("nextitem", "recommend", folder, item, cwd=root).stdout for root in (project, clone))
         assert here == there
     shutil.copytree(project / "raw", clone / "raw")
-    assert repro(clone) == set()
+    assert repro(clone) == {"publish@events"}

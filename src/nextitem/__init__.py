@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,7 +12,11 @@ if TYPE_CHECKING:
 
 
 def load(folder: str | PathLike[str]) -> Recommender:
-    """Open a model saved by `nextitem fit` or by the train stage."""
+    """Open a model saved by `nextitem fit` or by the train stage.
+
+    If the folder is being replaced, the result is the whole of either the old model or the new one.
+    """
+    from nextitem.core.swap import read_whole
     from nextitem.serving.recommender import Recommender
 
-    return Recommender(folder)
+    return read_whole(Path(folder), Recommender)

@@ -28,6 +28,7 @@ def scratch_for(path: Path, beside: Path | None = None, shared: bool = False) ->
     """A temporary folder on the same disk.
 
     What a killed process left of the same work is removed first, unless the work is `shared` with living ones.
+    The work goes by the path's name, so `beside` must be the path's parent or the path itself.
     """
     folder, prefix = beside or path.parent, f".nextitem-draft-{sha256(os.fsencode(path.name)).hexdigest()[:12]}-"
     folder.mkdir(parents=True, exist_ok=True)
@@ -49,26 +50,20 @@ def staged(path: Path, shared: bool = False) -> Iterator[Path]:
 
 @contextmanager
 def staged_folder(path: Path) -> Iterator[Path]:
+    """The same for a folder, which is absent for a moment. Folders that others read go through `core.swap`."""
     with scratch_for(path) as scratch:
         (draft := scratch / path.name).mkdir()
         yield draft
-        swap_in({path: draft}, scratch)
+        aside = Path(mkdtemp(dir=scratch), path.name)
+        try:
+            if path.exists():
+                path.replace(aside)
+            draft.replace(path)
+        except BaseException:
+            if aside.exists() and not path.exists():
+                aside.replace(path)
+            raise
     placed.add(path)
-
-
-def swap_in(drafts: Mapping[Path, Path], scratch: Path) -> None:
-    """Each path gives way to its draft, or just goes if there is none. On a failure all are put back."""
-    aside, done = Path(mkdtemp(dir=scratch)), []
-    moves = [(path, aside / path.name) for path in drafts if path.exists()]
-    moves += [(draft, path) for path, draft in drafts.items() if draft.exists()]
-    try:
-        for source, target in moves:
-            source.replace(target)
-            done.append((source, target))
-    except BaseException:
-        for source, target in reversed(done):
-            target.replace(source)
-        raise
 
 
 def digest(*paths: Path, pattern: str = "*") -> str:

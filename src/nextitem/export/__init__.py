@@ -1,1 +1,1 @@
-"""The weekly job: choose the best run, train it on all events, and write its lists."""
+"""The weekly job: choose the best run, train it on all events, write its lists, and publish both."""

@@ -1,12 +1,13 @@
 """An entry of `exports`."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import PositiveInt
 
 from nextitem.core.errors import InputError, unknown
 from nextitem.core.settings import Metric, Names, Settings
-from nextitem.project.params import Params
+from nextitem.project.params import DATA, Params
 
 
 class ExportSettings(Settings):
@@ -16,6 +17,10 @@ class ExportSettings(Settings):
     k: PositiveInt = 20
     exclude_seen: bool = False  # even where the dataset allows them
     format: Literal["csv", "parquet"] = "csv"
+
+    def build_folder(self, name: str) -> Path:
+        """Where DVC's stages build the export of this name, before it is published."""
+        return DATA / self.dataset / "exports" / name
 
     def contenders(self, params: Params) -> list[str]:
         present = [name for name, entry in params.runs.items() if entry["dataset"] == self.dataset]

@@ -1,16 +1,20 @@
 """`nextitem fit`: every stage once, without DVC."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from nextitem.core.console import notes
 from nextitem.core.errors import InputError, some
 from nextitem.core.feature import KINDS
+from nextitem.core.locks import locked
 from nextitem.core.model_files import MANIFEST, OTHER_SEEDS, PARTS, VALIDATION
 from nextitem.core.settings import Values, listed
 from nextitem.core.split import Split
-from nextitem.core.storage import read_manifest, scratch_for, swap_in
+from nextitem.core.storage import read_manifest, scratch_for
+from nextitem.core.swap import finish_swap, swap_together
 from nextitem.datasets.ingest import ingest
 from nextitem.datasets.settings import ColumnSettings
 from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
@@ -42,11 +46,8 @@ def fit(path: Path, format_name: str, model: str, out: Path, assignments: Iterab
     SessionizeSettings.parse("sessionize", given["sessionize"])
     SplitSettings.parse("split", given["split"])
     plan = FeaturePlan(run, wanted, given)
-    _refuse_foreign_files(out)
 
-    nearest = next(folder for folder in (out.absolute(), *out.absolute().parents) if folder.exists())
-    resume = nearest / f".nextitem-resume-{out.resolve().name}"
-    with scratch_for(out.resolve(), nearest) as work, kept_until_done(resume):
+    with _workspace(out) as (work, resume):
         tables, sessions, split, result = (work / name for name in ("tables", "sessions", "split", "model"))
         ingest(path, format_name, columns, tables)
         sessionize(tables, given["sessionize"], sessions)
@@ -54,8 +55,8 @@ def fit(path: Path, format_name: str, model: str, out: Path, assignments: Iterab
         features = plan.build([model, *sources_of(run, split)], path, tables, split, work / "features")
         train_with_sources(run, split, features, result, work, resume)
         metrics = evaluate(split, result, cutoffs, work / _METRICS, work / _RANKS)
-        out.mkdir(parents=True, exist_ok=True)
-        swap_in({out / name: (result if (result / name).exists() else work) / name for name in _OUTPUTS}, work)
+        _refuse_foreign_files(out)  # one may have appeared during training
+        swap_together({out / name: (result if (result / name).exists() else work) / name for name in _OUTPUTS}, out)
     return metrics
 
 
@@ -87,9 +88,23 @@ def for_source(train_values: Values, has_features: bool) -> dict[str, Any]:
     return values
 
 
-def _refuse_foreign_files(out: Path) -> None:
+@contextmanager
+def _workspace(out: Path) -> Iterator[tuple[Path, Path]]:
+    """Lock `out`, and give a scratch folder and a folder for the progress of training, which no other fit shares."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give a folder for --out.")
+    with locked(out):
+        finish_swap([out / name for name in _OUTPUTS], out)
+        _refuse_foreign_files(out)
+        # They lie beside `out` where possible, so that a copy of the model never takes the events along.
+        real = out.resolve()
+        has_room_beside = os.access(real.parent, os.W_OK) and not os.path.ismount(real)
+        place = real.parent if has_room_beside else real
+        with scratch_for(real, place) as work, kept_until_done(place / f".nextitem-resume-{real.name}") as resume:
+            yield work, resume
+
+
+def _refuse_foreign_files(out: Path) -> None:
     taken = [name for name in _OUTPUTS if (out / name).exists()]
     try:
         ours = not taken or "sha256" in read_manifest(out / MANIFEST)
