@@ -104,6 +104,7 @@ def test_a_kill_at_each_step_of_publishing_leaves_one_whole_export(models, tmp_p
     from nextitem.export.publish import publish
 
     monkeypatch.setattr(os, "fsync", lambda _: None)  # a kill loses nothing that is in the page cache
+    monkeypatch.setattr("nextitem.core.swap._GRACE_SECONDS", 0)
     if not has_links:
         monkeypatch.setattr("nextitem.core.swap._can_link", lambda _: False)
     old = export_of(models[0], tmp_path / "old", "sessions.csv")

@@ -14,6 +14,7 @@ symbolic links, step 1 is left out, and `read_whole` reads from `current` until 
 import filecmp
 import os
 import shutil
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -25,6 +26,7 @@ from nextitem.core.model_files import MANIFEST
 Value = TypeVar("Value")
 
 _SWAP = ".nextitem-swap"
+_GRACE_SECONDS = 0.1
 
 
 def swap_together(drafts: Mapping[Path, Path], home: Path) -> bool:
@@ -81,6 +83,9 @@ def finish_swap(paths: Collection[Path], home: Path) -> None:
                 (swap / "next").replace(path)
             else:
                 path.unlink(missing_ok=True)
+        if any((swap / "old").glob("*")):
+            # A reader's `open` may have read a link just before it went, and not yet have followed it.
+            time.sleep(_GRACE_SECONDS)
         current.replace(swap / "finished")
     for path in paths:
         _remove_empty_folders(path)
