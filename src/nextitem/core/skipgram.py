@@ -10,11 +10,13 @@ from nextitem.core.arrays import Ragged
 
 
 class _Sentences:
-    def __init__(self, sentences: Ragged, longest: int) -> None:
-        self._sentences, self._longest = sentences, longest
+    def __init__(self, sentences: Ragged, tokens: np.ndarray, longest: int) -> None:
+        self._sentences = sentences
+        self._tokens = tokens
+        self._longest = longest
 
-    def __iter__(self) -> Iterator[list[int]]:
-        words = self._sentences.values
+    def __iter__(self) -> Iterator[list[str]]:
+        words = self._tokens[self._sentences.values]
         for start, end in pairwise(self._sentences.offsets.tolist()):
             for first in range(start, end, self._longest):  # gensim would drop the rest of a longer sentence
                 yield words[first : min(end, first + self._longest)].tolist()
@@ -26,7 +28,9 @@ def word2vec(sentences: Ragged, epochs: int, **settings: Any) -> tuple[np.ndarra
 
     counts = np.bincount(sentences.values)
     words = np.flatnonzero(counts)
+    # gensim looks an integer up as a word first and as an index second, so it would confuse our numbers with its own.
+    tokens = np.array([str(number) for number in range(len(counts))], dtype=object)
     model = Word2Vec(min_count=1, workers=1, **settings)
-    model.build_vocab_from_freq(dict(zip(words.tolist(), counts[words].tolist(), strict=True)))
-    model.train(_Sentences(sentences, MAX_WORDS_IN_BATCH), total_words=len(sentences.values), epochs=epochs)
-    return words, model.wv.vectors[[model.wv.key_to_index[word] for word in words.tolist()]]
+    model.build_vocab_from_freq(dict(zip(tokens[words], counts[words].tolist(), strict=True)))
+    model.train(_Sentences(sentences, tokens, MAX_WORDS_IN_BATCH), total_words=len(sentences.values), epochs=epochs)
+    return words, model.wv.vectors[[model.wv.key_to_index[token] for token in tokens[words]]]
