@@ -1,26 +1,35 @@
 """Run a network over the items' pictures, reading ahead and keeping what it has done."""
 
 import os
-from collections import defaultdict, deque
+import warnings
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
+from PIL.Image import DecompressionBombWarning
 
 from nextitem.core import world
 from nextitem.core.console import notes, progress
 from nextitem.core.errors import InputError, some
 from nextitem.features.cache import VectorCache, digest, open_cache
-from nextitem.features.fetch import FetchSettings, fetch, is_url
+from nextitem.features.fetch import FetchSettings, UnavailableError, UnreachableError, fetch, host_of, is_url
 from nextitem.features.pictures import PictureError, decode
 from nextitem.features.resnet import PictureEncoder
 
 _BATCH = {"cpu": 4, "cuda": 128}
 Given = TypeVar("Given")
 Result = TypeVar("Result")
+
+
+class Failure(NamedTuple):
+    """Why a place gave no vector. The error itself would keep the picture's bytes alive through its traceback."""
+
+    reason: str
+    kind: type[PictureError] = PictureError
 
 
 def extract(
@@ -33,11 +42,15 @@ def extract(
         own = encode_places(places[world.rank :: world.size], folder, encoder, cache, settings)
     results = {place: result for share in world.gather(own) for place, result in share.items()}
 
-    vectors, missing = {}, defaultdict(list)
+    if not settings.skip_unavailable:
+        _refuse_passing_failures(items, results)
+
+    vectors = {}
+    missing = defaultdict(list)
     for item, place in items.iter_rows():
-        result = results.get(place, "none is given")
-        if isinstance(result, str):
-            missing[result].append(item)
+        result = results.get(place, Failure("none is given"))
+        if isinstance(result, Failure):
+            missing[result.reason].append(item)
         else:
             vectors[item] = result
     reasons = [f"{len(names):,} items have no picture: {reason}: {some(names)}." for reason, names in missing.items()]
@@ -48,14 +61,36 @@ def extract(
     return list(vectors), np.array(list(vectors.values())), missing
 
 
+def _refuse_passing_failures(items: pl.DataFrame, results: dict[str, np.ndarray | Failure]) -> None:
+    """DVC would keep an output with these gaps, and never ask for the pictures again."""
+    live_hosts = {host_of(place) for place, result in results.items() if not isinstance(result, Failure)}
+    unavailable = defaultdict(list)
+    for item, place in items.iter_rows():
+        result = results.get(place)
+        if not isinstance(result, Failure) or not issubclass(result.kind, UnavailableError):
+            continue
+        # Old catalogues name hosts that no longer exist. One that has given other pictures is only down.
+        if result.kind is not UnreachableError or host_of(place) in live_hosts:
+            unavailable[result.reason].append(item)
+    if unavailable:
+        reasons = "; ".join(f"{reason}: {some(names)}" for reason, names in unavailable.items())
+        raise InputError(
+            f"The pictures of {sum(map(len, unavailable.values())):,} items are unavailable for now: {reasons}. "
+            "Run this again later: the other pictures are kept. "
+            "To go on without these, set `skip_unavailable: true` for this stage."
+        )
+
+
 def encode_places(
     places: list[str], folder: Path, encoder: PictureEncoder, cache: VectorCache, settings: FetchSettings
-) -> dict[str, np.ndarray | str]:
+) -> dict[str, np.ndarray | Failure]:
     """For each path or URL its vector, or why it has none. Reading and decoding run ahead of the network."""
-    results: dict[str, np.ndarray | str] = {}
+    results: dict[str, np.ndarray | Failure] = {}
+    refusals: Counter[str] = Counter()
+    spellings = folder.resolve(), folder.absolute()
 
     def read(place: str) -> tuple[str, bytes, bytes]:
-        path = fetch(place, settings) if is_url(place) else folder / place
+        path = fetch(place, settings, refusals) if is_url(place) else _inside(spellings, place)
         if not (os.path.isfile(path) and os.access(path, os.R_OK)):  # noqa: PTH113 (Path's raises on too long a name)
             raise PictureError("no readable file")
         content = path.read_bytes()
@@ -63,7 +98,7 @@ def encode_places(
 
     def new_contents() -> Iterator[tuple[str, bytes, bytes]]:
         for place, read_one in _ahead(read, places, settings.connections):
-            if isinstance(read_one, str):
+            if isinstance(read_one, Failure):
                 results[place] = read_one
             elif (vector := cache.get(read_one[1])) is not None:
                 results[place] = vector
@@ -82,10 +117,11 @@ def encode_places(
         batch.clear()
         return len(names)
 
-    with progress() as bar:
+    # Pillow's warning would only repeat the reason that `decode` gives.
+    with progress() as bar, warnings.catch_warnings(action="ignore", category=DecompressionBombWarning):
         task = bar.add_task("pictures", total=len(places))
         for (place, key, _), pixels in _ahead(lambda new: encoder.pixels(decode(new[2])), new_contents(), size // 4):
-            if isinstance(pixels, str):
+            if isinstance(pixels, Failure):
                 results[place] = pixels
             else:
                 batch.append((place, key, pixels))
@@ -93,26 +129,40 @@ def encode_places(
                 encoded += flush()
                 bar.update(task, completed=len(results))
         encoded += flush() if batch else 0
-    cached = sum(not isinstance(result, str) for result in results.values()) - encoded
+    cached = sum(not isinstance(result, Failure) for result in results.values()) - encoded
     notes.info("Encoded %s new pictures; %s were cached.", f"{encoded:,}", f"{cached:,}")
     return results
 
 
+def _inside(spellings: tuple[Path, Path], place: str) -> Path:
+    """The file that `place` names in the dataset's folder, which is given without and with the links that lead to it.
+
+    A catalogue's paths may come from strangers. Links in the folder are its owner's, so they may lead anywhere.
+    """
+    path = Path(os.path.normpath(spellings[0] / place))
+    if not any(path.is_relative_to(folder) for folder in spellings):
+        raise PictureError("its path leads out of the dataset's folder")
+    return path
+
+
 def _ahead(
     work: Callable[[Given], Result], inputs: Iterable[Given], threads: int
-) -> Iterator[tuple[Given, Result | str]]:
+) -> Iterator[tuple[Given, Result | Failure]]:
     """Each input with its result, or the reason for having none. In order, and only a few ahead of the caller."""
 
-    def attempt(given: Given) -> tuple[Given, Result | str]:
+    def attempt(given: Given) -> tuple[Given, Result | Failure]:
         try:
             return given, work(given)
         except PictureError as error:
-            return given, str(error)
+            return given, Failure(str(error), type(error))
 
-    pending: deque[Future[tuple[Given, Result | str]]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    pending: deque[Future[tuple[Given, Result | Failure]]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
         for given in inputs:
             pending.append(pool.submit(attempt, given))
             if len(pending) > 4 * threads:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
+    finally:
+        pool.shutdown(cancel_futures=True)  # after an interrupt, the queued downloads could wait for minutes

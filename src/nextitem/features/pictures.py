@@ -7,6 +7,7 @@ from PIL import Image, ImageOps
 
 SIDE, _SHORT_SIDE = 224, 256  # what ResNet-50 was trained on: the middle of a resized picture
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
+_MAX_PIXELS = 30_000_000  # a file of a few kilobytes can hold far more, and decoding takes up to 16 bytes for each
 
 
 class PictureError(Exception):
@@ -17,8 +18,13 @@ def decode(content: bytes) -> Image.Image:
     """Upright RGB, with white behind whatever is transparent."""
     try:
         picture: Image.Image = Image.open(BytesIO(content), formats=_FORMATS)
+        # Only the header has been read so far. A progressive JPEG takes memory for its full size at any scale.
+        if picture.info.get("progressive") and picture.width * picture.height > 2 * _MAX_PIXELS:
+            raise Image.DecompressionBombError
         picture.draft(None, (2 * _SHORT_SIDE, 2 * _SHORT_SIDE))  # a large JPEG decodes far faster at a smaller scale
-        picture = ImageOps.exif_transpose(picture)
+        if picture.width * picture.height > _MAX_PIXELS:
+            raise Image.DecompressionBombError
+        ImageOps.exif_transpose(picture, in_place=True)
         if picture.mode.startswith("I;16"):  # converting would clip, not scale
             picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
         if picture.has_transparency_data:
