@@ -6,7 +6,7 @@ import pytest
 import torch
 from helpers import read_json
 from PIL import Image
-from torchvision.models.detection import maskrcnn_resnet50_fpn
+from torchvision.models.detection import MaskRCNN_ResNet50_FPN_Weights, maskrcnn_resnet50_fpn
 from transformers import AutoModel, DetrForObjectDetection
 
 from nextitem.core.errors import InputError
@@ -63,6 +63,18 @@ def test_mask_rcnn_runs_from_a_file_of_weights(tmp_path):
     torch.save({"other": torch.zeros(1)}, tmp_path / "w.pth")
     with pytest.raises(InputError, match="Mask R-CNN"):
         load_detector(str(tmp_path / "w.pth"), 5, 64, CPU, torch.float32)
+
+
+def test_mask_rcnn_from_a_file_equals_torchvisions_download_of_the_same_weights(tmp_path, monkeypatch):
+    state = maskrcnn_resnet50_fpn(weights=None, weights_backbone=None).state_dict()
+    state["backbone.body.bn1.running_var"].fill_(1e-5)  # as small as the default epsilon
+    torch.save(state, tmp_path / "w.pth")
+    monkeypatch.setattr(MaskRCNN_ResNet50_FPN_Weights, "get_state_dict", lambda *_, **__: state)
+    from_file, downloaded = (
+        load_detector(name, 5, 64, CPU, torch.float32).model.backbone.state_dict()
+        for name in (str(tmp_path / "w.pth"), "mask-rcnn")
+    )
+    torch.testing.assert_close(from_file, downloaded)
 
 
 @torch.no_grad()

@@ -1,6 +1,7 @@
 """Pretrained detectors. Both have a ResNet-50 inside, whose last feature map describes the boxes that they find."""
 
 from abc import abstractmethod
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
-from torchvision.ops import box_convert, nms, roi_align
+from torchvision.ops import FrozenBatchNorm2d, box_convert, nms, roi_align
 
 from nextitem.core.errors import InputError
 from nextitem.features.resnet import PictureEncoder, load_weights
@@ -95,9 +96,10 @@ class MaskRcnn(Detector):
                     f"Could not download Mask R-CNN's weights ({error}). Give a file of them as regions.detector."
                 ) from None
         else:
-            model = MaskRCNN(
-                resnet_fpn_backbone(backbone_name="resnet50", weights=None, trainable_layers=0), 91, **sizes
-            )
+            # The COCO weights were trained without an epsilon. torchvision removes it only when it downloads them.
+            norm = partial(FrozenBatchNorm2d, eps=0.0)
+            backbone = resnet_fpn_backbone(backbone_name="resnet50", weights=None, norm_layer=norm, trainable_layers=0)
+            model = MaskRCNN(backbone, 91, **sizes)
             load_weights(model, Path(name), "Mask R-CNN")
         model.roi_heads.mask_roi_pool = None  # only the boxes are needed
         self.model = self.readied(model)
