@@ -7,7 +7,7 @@ repro: .venv/installed
 	.venv/bin/dvc repro
 	@cat metrics/leaderboard.md
 
-test: .venv/installed
+test: .venv/installed-dev
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
@@ -19,6 +19,13 @@ samples: .venv/installed
 	cd samples && ../.venv/bin/dvc repro
 
 .venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 14) else \
+		"nextitem needs Python 3.11 to 3.13. Name one, as in: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --constraint constraints.txt --editable .
+	touch $@
+
+# The test tools come apart, since pytrec_eval-terrier, which ir-measures needs, has no wheel for Linux on Arm.
+.venv/installed-dev: .venv/installed
 	.venv/bin/pip install --constraint constraints.txt --editable ".[dev]"
 	touch $@

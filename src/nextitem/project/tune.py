@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 
 from nextitem.core.console import notes
 from nextitem.core.errors import InputError, unknown
@@ -46,7 +46,7 @@ def tune(name: str, trials: int, budget: str | None, write: bool, storage: str |
         repro = [sys.executable, "-m", "dvc", "repro", "--quiet", *stages]
         if subprocess.run(repro, stdout=sys.stderr, env=os.environ | path_first).returncode:
             raise InputError(f"DVC could not build the inputs of {name}.")
-        where = storage or JournalStorage(JournalFileBackend(str(_FOLDER / f"{name}.log")))
+        where = storage or _journal(_FOLDER / f"{name}.log")
         study = open_study(f"{name}-{run_key(job.run, *inputs)}", where)
     notes.info("Tuning %s of %s on validation. Trials so far: %d.", ", ".join(space), name, len(study.trials))
     search(job, study, trials, seconds)
@@ -65,3 +65,8 @@ def tune(name: str, trials: int, budget: str | None, write: bool, storage: str |
             editor.save()
         notes.info("Wrote them to params.yaml, under the run's `tuned`. `dvc repro` will train it.")
     return best
+
+
+def _journal(path: Path) -> JournalStorage:
+    # Optuna's default lock is a symbolic link, which Windows lets only privileged users make.
+    return JournalStorage(JournalFileBackend(str(path), JournalFileOpenLock(str(path))))

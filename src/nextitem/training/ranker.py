@@ -1,9 +1,9 @@
 """Learn `cascade`'s trees from candidates whose sources never saw the answers."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
-import lightgbm
 import numpy as np
 from scipy.optimize import minimize
 
@@ -94,6 +94,14 @@ def learn_trees(
     train, valid = (_Examples(cases, rows, describe, random) for rows in (learning, judging))
     if not len(train.sizes) or not len(valid.sizes):
         return Trees.of([]), []
+    # On macOS, torch and LightGBM each load their own OpenMP runtime, and the second one crashes when it starts threads
+    # (https://github.com/pytorch/pytorch/issues/191933, https://github.com/lightgbm-org/LightGBM/issues/6595).
+    # torch needs its threads more, and may yet be used by this process, so it comes first and LightGBM gets one thread.
+    on_macos = sys.platform == "darwin"
+    if on_macos:
+        import torch  # noqa: F401
+    import lightgbm
+
     settings = {
         "objective": train.gradients,
         "metric": "None",
@@ -109,6 +117,7 @@ def learn_trees(
         "seed": seed,
         "deterministic": True,
         "force_col_wise": True,
+        "num_threads": 1 if on_macos else 0,  # 0 is OpenMP's default
         "verbose": -1,
     }
     slopes = train.slopes(source_columns(train.features, len(config.sources)))
