@@ -39,7 +39,7 @@ stages:
         - data/${key}/tables/facts.json
         - stages/sessionize.py
         - src/nextitem/prepare
-        - src/nextitem/datasets/tables.py
+        - src/nextitem/datasets
         - src/nextitem/core
         - src/nextitem/project/params.py
       outs: ["data/${key}/sessions"]
@@ -51,12 +51,10 @@ stages:
       params: ["datasets.${key}.split"]
       deps:
         - data/${key}/sessions
-        - data/${key}/tables/items.parquet
-        - data/${key}/tables/impressions.parquet
-        - data/${key}/tables/facts.json
+        - data/${key}/tables
         - stages/split.py
         - src/nextitem/prepare
-        - src/nextitem/datasets/tables.py
+        - src/nextitem/datasets
         - src/nextitem/core
         - src/nextitem/project/params.py
       outs:
@@ -69,13 +67,11 @@ stages:
       cmd: python -m stages.graph "${key}"
       params: ["graph.${key}"]
       deps:
-        - data/${item.dataset}/tables/triples.parquet
-        - data/${item.dataset}/tables/items.parquet
         - data/${item.dataset}/split
         - data/checked.txt
         - stages/graph.py
         - src/nextitem/knowledge
-        - src/nextitem/datasets/tables.py
+        - src/nextitem/datasets
         - src/nextitem/core
         - src/nextitem/project/params.py
       outs: ["data/${item.dataset}/features/${key}"]
@@ -86,7 +82,7 @@ stages:
       cmd: ${launch} -m stages.text "${key}"
       params: ["text.${key}"]
       deps:
-        - data/${item.dataset}/tables/items.parquet
+        - data/${item.dataset}/split/content/items.parquet
         - data/checked.txt
         - stages/text.py
         - src/nextitem/features
@@ -100,7 +96,7 @@ stages:
       cmd: ${launch} -m stages.image "${key}"
       params: ["image.${key}"]
       deps:
-        - data/${item.dataset}/tables/items.parquet
+        - data/${item.dataset}/split/content/items.parquet
         - ${item.path}
         - data/checked.txt
         - stages/image.py
@@ -115,7 +111,7 @@ stages:
       cmd: ${launch} -m stages.regions "${key}"
       params: ["regions.${key}"]
       deps:
-        - data/${item.dataset}/tables/items.parquet
+        - data/${item.dataset}/split/content/items.parquet
         - ${item.path}
         - data/checked.txt
         - stages/regions.py
@@ -130,7 +126,7 @@ stages:
       cmd: ${launch} -m stages.vilbert "${key}"
       params: ["vilbert.${key}"]
       deps:
-        - data/${item.dataset}/tables/items.parquet
+        - data/${item.dataset}/split/content/items.parquet
         - data/${item.dataset}/${item.uses}
         - data/checked.txt
         - stages/vilbert.py

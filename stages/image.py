@@ -8,4 +8,4 @@ from nextitem.project.params import DATA, Params
 with stage(), together() as own:
     name = sys.argv[1]
     dataset, path, values, out = Params().pictured("image", name)
-    encode_images(DATA / dataset / "tables", path, ImageSettings.parse(f"image.{name}", values), own(out))
+    encode_images(DATA / dataset / "split" / "content", path, ImageSettings.parse(f"image.{name}", values), own(out))

@@ -8,4 +8,4 @@ from nextitem.project.params import DATA, Params
 with stage(), together() as own:
     name = sys.argv[1]
     dataset, path, values, out = Params().pictured("regions", name)
-    find_regions(DATA / dataset / "tables", path, RegionSettings.parse(f"regions.{name}", values), own(out))
+    find_regions(DATA / dataset / "split" / "content", path, RegionSettings.parse(f"regions.{name}", values), own(out))

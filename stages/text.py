@@ -8,4 +8,4 @@ from nextitem.project.params import DATA, Params
 with stage(), together() as own:
     name = sys.argv[1]
     dataset, values, out = Params().feature("text", name)
-    encode_text(DATA / dataset / "tables", parse_text(f"text.{name}", values), own(out))
+    encode_text(DATA / dataset / "split" / "content", parse_text(f"text.{name}", values), own(out))

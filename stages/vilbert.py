@@ -10,4 +10,4 @@ with stage(), together() as own:
     dataset, values, out = params.feature("vilbert", name)
     regions = params.features(f"vilbert.{name}", dataset, values, ("regions",), none="tables")
     settings = VilbertSettings.parse(f"vilbert.{name}", values)
-    encode_pairs(DATA / dataset / "tables", next(iter(regions), None), settings, own(out))
+    encode_pairs(DATA / dataset / "split" / "content", next(iter(regions), None), settings, own(out))

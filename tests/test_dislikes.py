@@ -80,6 +80,7 @@ def test_search_terms_in_the_item_column_are_no_items(tmp_path):
 def test_queries_are_read_as_the_events_were(tmp_path):
     invoke(tmp_path, "fit", log_with(tmp_path, "rating", 5, 1), "--model", "item-knn", "--out", "model")
     model = nextitem.load(tmp_path / "model")
-    assert model.recommend(["3", "4"], ratings=[5, 1]) == model.recommend([3.0])
+    assert model.recommend(["3"]) == model.recommend([3.0])
+    assert model.recommend(["3", "8"], 1, ratings=[5, 1])[0].score == model.recommend(["3"], 1)[0].score
     assert model.recommend(user="7") == model.recommend(user="7.0")
     assert model.recommend(user=7)[0].source == "item-knn"

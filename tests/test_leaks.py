@@ -107,7 +107,7 @@ def shop_log(seed):
 
     test_sessions = np.arange(400, 500 + 10 * seed) + 200
     test = rows(np.random.default_rng(seed), test_sessions, 30 * seed)
-    robot = test.head(200 * seed).with_columns(user=pl.lit(3, pl.Int64), time=pl.col("time") + 1)
+    robot = test.head(200 * seed).with_columns(user=pl.lit(3, pl.Int64), session=pl.col("session") + 1000)
     events = pl.concat([rows(np.random.default_rng(9), np.arange(400), 0), test, robot])
     return events.sample(fraction=1, shuffle=True, seed=seed)
 

@@ -54,6 +54,7 @@ def fit(
     from nextitem.project.fit import fit as fit_once
 
     metrics = fit_once(path, format_name or "table", model, out, assignments or ())
+    print(metrics["question"])
     print(f"{model} on {metrics['cases']:,} test cases" + " of synthetic data" * metrics["synthetic"])
     for name, value in metrics.items():
         if isinstance(value, float):

@@ -16,7 +16,7 @@ from safetensors.numpy import load_file, save_file
 
 from nextitem.core.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 lacks some fields and files, which then take their defaults
 
 Arrays = dict[str, np.ndarray]
 

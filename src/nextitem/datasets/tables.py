@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from nextitem.core.storage import read_manifest, write_manifest
-from nextitem.datasets.parsing.sheet import Sheet
+
+if TYPE_CHECKING:
+    from nextitem.datasets.parsing.sheet import Sheet
 
 ATTRIBUTE = "attribute."  # the prefix of the items' attribute columns, each a list of strings
 ITEMS = pl.Schema(

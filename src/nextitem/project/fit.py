@@ -10,30 +10,32 @@ from nextitem.core.console import notes
 from nextitem.core.errors import InputError, some
 from nextitem.core.feature import KINDS
 from nextitem.core.locks import locked
-from nextitem.core.model_files import MANIFEST, OTHER_SEEDS, PARTS, VALIDATION
+from nextitem.core.model_files import EXCLUSIONS, MANIFEST, OTHER_SEEDS, PARTS, VALIDATION
 from nextitem.core.settings import Values, listed
 from nextitem.core.split import Split
-from nextitem.core.storage import read_manifest, scratch_for
+from nextitem.core.storage import read_json, read_manifest, scratch_for
 from nextitem.core.swap import finish_swap, swap_together
 from nextitem.datasets.ingest import ingest
 from nextitem.datasets.settings import ColumnSettings
 from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
 from nextitem.models import model_class
 from nextitem.models.parts.base import Profile
+from nextitem.models.parts.saved import Trained
 from nextitem.prepare.sessionize import sessionize
 from nextitem.prepare.settings import SessionizeSettings, SplitSettings
-from nextitem.prepare.split import split_stage
+from nextitem.prepare.split import split_stage, write_split
 from nextitem.project.assignments import parse_assignments
-from nextitem.project.plan import FeaturePlan, Features
+from nextitem.project.plan import FeaturePlan, Features, Places
+from nextitem.training.all_events import retrain
 from nextitem.training.job import Job
 from nextitem.training.outputs import CURVES
-from nextitem.training.progress import kept_until_done
+from nextitem.training.progress import Progress, kept_until_done
 from nextitem.training.runs import train_run
 from nextitem.training.settings import Run
 
 BLOCKS = ("columns", "sessionize", "split", *KINDS, "model", "train", "evaluate")
 _METRICS, _DATA, _RANKS = "metrics.json", "data.json", "test.safetensors"
-_OUTPUTS = (MANIFEST, *PARTS, OTHER_SEEDS, VALIDATION, _METRICS, _DATA, *CURVES, _RANKS)
+_OUTPUTS = (MANIFEST, *PARTS, EXCLUSIONS, OTHER_SEEDS, VALIDATION, _METRICS, _DATA, *CURVES, _RANKS)
 
 
 def fit(path: Path, format_name: str, model: str, out: Path, assignments: Iterable[str] = ()) -> dict[str, Any]:
@@ -52,12 +54,24 @@ def fit(path: Path, format_name: str, model: str, out: Path, assignments: Iterab
         ingest(path, format_name, columns, tables)
         sessionize(tables, given["sessionize"], sessions)
         split_stage(tables, sessions, given["split"], split, work / _DATA)
-        features = plan.build([model, *sources_of(run, split)], path, tables, split, work / "features")
-        train_with_sources(run, split, features, result, work, resume)
+        places = Places(path, split)
+        features = plan.build([model, *sources_of(run, split)], places, work / "features")
+        sources = train_with_sources(run, split, features, result, work, resume)
         metrics = evaluate(split, result, cutoffs, work / _METRICS, work / _RANKS)
+        summary, trained = read_json(work / _DATA), Trained.load(result)
+        if _trains_on_all_events(summary["protocol"], trained):
+            whole = work / "all" / "split"
+            write_split(tables, sessions, given["split"], whole, hold_nothing=True)
+            features = plan.rebuild(features, split, Places(path, whole), work / "all")
+
+            def again(folder: Path, sources: list[Trained]) -> Trained:
+                old, start = Trained.load(folder), Progress.load(_checkpoint(folder)).checkpoints.get("late")
+                return retrain(old, whole, features[old.name], sources, resume, start, shorten=True)
+
+            again(result, [again(sources[n], []) for n in trained.training.get("source_order", ())]).save(result)
         _refuse_foreign_files(out)  # one may have appeared during training
         swap_together({out / name: (result if (result / name).exists() else work) / name for name in _OUTPUTS}, out)
-    return metrics
+    return metrics | {"question": summary["question"]}
 
 
 def sources_of(run: Run, split: Path) -> tuple[str, ...]:
@@ -69,15 +83,25 @@ def sources_of(run: Run, split: Path) -> tuple[str, ...]:
 
 def train_with_sources(
     run: Run, split: Path, features: Features, out: Path, curves: Path, resume: Path | None = None
-) -> None:
+) -> list[Path]:
     """Train a model. For a cascade, first train its sources, with their defaults and the run's `train` settings."""
-    with scratch_for(out.with_name("sources")) as scratch:
-        folders = {name: scratch / name for name in sources_of(run, split)}
-        for name, folder in folders.items():
-            notes.info("Training %s, a source of candidates.", name)
-            own = features.get(name, [])
-            train_run(Job(Run(name, {}, for_source(run.train_values, bool(own))), split, own), folder, scratch, resume)
-        train_run(Job(run, split, features[run.model], list(folders.values())), out, curves, resume)
+    folders = {name: out.with_name(f"source-{name}") for name in sources_of(run, split)}
+    for name, folder in folders.items():
+        notes.info("Training %s, a source of candidates.", name)
+        own = features.get(name, [])
+        source = Run(name, {}, for_source(run.train_values, bool(own)))
+        train_run(Job(source, split, own, checkpoint_file=_checkpoint(folder)), folder, curves, resume)
+    train_run(Job(run, split, features[run.model], list(folders.values()), _checkpoint(out)), out, curves, resume)
+    return list(folders.values())
+
+
+def _checkpoint(model: Path) -> Path:
+    return model.with_name(f"{model.name}.safetensors")
+
+
+def _trains_on_all_events(protocol: str, trained: Trained) -> bool:
+    """The other protocols serve to compare models, and `refit: false` asks for a single training."""
+    return protocol == "time" and trained.training["settings"]["refit"]
 
 
 def for_source(train_values: Values, has_features: bool) -> dict[str, Any]:

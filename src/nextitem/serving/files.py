@@ -1,6 +1,5 @@
 """Recommend for a file of queries."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,6 @@ import polars as pl
 
 from nextitem.core.console import notes
 from nextitem.core.errors import InputError
-from nextitem.core.log import Log
 from nextitem.core.settings import Values
 from nextitem.core.storage import staged
 from nextitem.datasets.events import EventRows
@@ -22,9 +20,10 @@ from nextitem.evaluation.ranks import Ranking
 from nextitem.prepare.sessionize import NEEDS_COLUMN, make_sessions
 from nextitem.prepare.settings import SessionizeSettings
 from nextitem.serving.cells import changed_cells
-from nextitem.serving.histories import to_log
+from nextitem.serving.histories import Histories, to_log
 from nextitem.serving.output_formats import output_format
 from nextitem.serving.recommender import FALLBACK, Recommender
+from nextitem.serving.table_queries import latest_histories
 
 # These keep a training log clean. A query is answered whatever its age or length, and its rows are its own.
 _TRAINING_ONLY = {"row_gap": None, "window": None, "max_length": None, "max_user_events": None}
@@ -41,14 +40,14 @@ def recommend_file(
     reading = {key: value for key, value in recommender.rules.reading.items() if key not in _READING_OF_TRAINING}
     source = Source(path, ColumnSettings.parse("columns", reading, {"file_order": True}, columns))
     if (matches(path.name, table_files("*")) and not matches(path.name, ["*.txt"])) or has_header(source.one("*")):
-        names, log, ids = _table_queries(recommender, source)
+        names, histories = _table_queries(recommender, source)
     else:
-        log, ids = to_log(recommender.rules, read_lines(source.one("*")).to_list())
-        names = pl.int_range(len(log.lengths), eager=True)
+        histories = to_log(recommender.rules, read_lines(source.one("*")).to_list())
+        names = pl.int_range(len(histories.log.lengths), eager=True)
     if names.is_empty():
         raise InputError(f"{path} holds no queries.")
 
-    write_lists(recommender, names, recommender.rank(recommender.queries(log, ids, **filters), k), output)
+    write_lists(recommender, names, recommender.rank(recommender.queries(histories, **filters), k), output)
 
 
 def write_lists(recommender: Recommender, names: pl.Series, ranking: Ranking, output: Path | None) -> None:
@@ -86,7 +85,7 @@ def _with_safe_ids(lists: pl.DataFrame, printed: bool) -> pl.DataFrame:
     return lists.with_columns(pl.col(columns).cast(pl.String).replace(cells)) if cells else lists
 
 
-def _table_queries(recommender: Recommender, source: Source) -> tuple[pl.Series, Log, list[str]]:
+def _table_queries(recommender: Recommender, source: Source) -> tuple[pl.Series, Histories]:
     """One query for each session or user id, prepared as the training events were. After a gap, the latest part."""
     events = EventRows.stack([rows for rows, _ in read_files(source)]).table
     events = events.drop(name for name in ("session", "user") if name in events and not events[name].count())
@@ -94,16 +93,11 @@ def _table_queries(recommender: Recommender, source: Source) -> tuple[pl.Series,
         raise InputError(f"{source.path} holds no queries.")
     values = recommender.rules.sessionize | _TRAINING_ONLY
     values = {name: value for name, value in values.items() if NEEDS_COLUMN.get(name, "item") in events}
-    values |= {} if values.get("by") in events.columns else {"by": "auto"}
-    sessions = make_sessions(events.lazy(), SessionizeSettings.parse("sessionize", values))
+    if values.get("by") not in events.columns:
+        values["by"] = "session" if "session" in events else "user"
+    settings = SessionizeSettings.parse("sessionize", values)
+    sessions = make_sessions(events.lazy(), settings, unordered_ties=recommender.rules.ties != "ordered")
     if skipped := sessions.record["blank_ids"] + source.dropped["no item id"]:
         notes.warning("Skipped %s rows with a blank id.", f"{skipped:,}")
 
-    log = sessions.log.keep(sessions.is_input).latest(sessions.owners, len(sessions.owner_ids))
-    if log.users is not None:
-        log = replace(log, users=recommender.number_users([*sessions.user_ids, None])[log.users])
-    if log.actions is not None:
-        known = recommender.rules.actions
-        numbers = [known.index(name) if name in known else -1 for name in sessions.record["actions"]]
-        log = replace(log, actions=np.array([*numbers, -1], np.int16)[log.actions])
-    return sessions.owner_ids, log, sessions.item_ids.to_list()
+    return latest_histories(recommender, sessions)

@@ -12,7 +12,7 @@ import numpy as np
 from nextitem.core.arrays import NO_ITEMS, Ragged
 from nextitem.core.errors import InputError
 from nextitem.core.log import Log
-from nextitem.core.model_files import ITEMS, MANIFEST, NAMES, PARTS, USERS, WEIGHTS
+from nextitem.core.model_files import EXCLUSIONS, ITEMS, MANIFEST, NAMES, PARTS, USERS, WEIGHTS
 from nextitem.core.split import Rules, Split, View
 from nextitem.core.storage import (
     digest,
@@ -31,7 +31,6 @@ from nextitem.models.parts.inputs import Sizes
 _NOBODY = Log(np.zeros(1, np.int64), NO_ITEMS)
 _NO_LISTS = Ragged.of([])
 _SEEN = ("seen", "seen_in_test")
-_EXCLUSIONS = "exclusions.safetensors"
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ class Trained:
             folder / WEIGHTS, weights | vars(self.histories) | {"popularity": self.popularity, "blank": self.blank}
         )
         lists = {f"{name}.{key}": array for name in _SEEN for key, array in vars(getattr(self, name)).items()}
-        write_arrays(folder / _EXCLUSIONS, lists | {"retired": self.retired})
+        write_arrays(folder / EXCLUSIONS, lists | {"retired": self.retired})
         write_json(folder / USERS, self.user_ids)
         write_json(folder / ITEMS, self.item_ids)
         write_json(folder / NAMES, [self.titles, self.model.names])
@@ -92,7 +91,7 @@ class Trained:
             "sizes": asdict(self.model.sizes),
             "rules": asdict(self.rules),
             "training": self.training,
-            "sha256": {name: digest(folder / name) for name in (*PARTS, _EXCLUSIONS)},
+            "sha256": {name: digest(folder / name) for name in (*PARTS, EXCLUSIONS)},
         }
         write_manifest(folder / MANIFEST, manifest)
 
@@ -102,7 +101,7 @@ class Trained:
             raise InputError(f"{folder} holds no model: give the --out folder of `nextitem fit`, or models/<run>.")
         manifest = read_manifest(folder / MANIFEST)
         try:
-            for name in {*PARTS, *manifest["sha256"].keys() & {_EXCLUSIONS}}:
+            for name in {*PARTS, *manifest["sha256"].keys() & {EXCLUSIONS}}:
                 if digest(folder / name) != manifest["sha256"][name]:
                     raise InputError(f"{folder / name} is damaged, or belongs to another model.")
             kind = model_class(manifest["model"])
@@ -116,9 +115,9 @@ class Trained:
             trained = cls(
                 manifest["model"], model, item_ids, popularity, rules, manifest["training"], blank, *users, titles
             )
-            if _EXCLUSIONS not in manifest["sha256"]:  # format version 1 knows only each user's latest sequence
+            if EXCLUSIONS not in manifest["sha256"]:  # format version 1 knows only each user's latest sequence
                 return trained
-            arrays = read_arrays(folder / _EXCLUSIONS)
+            arrays = read_arrays(folder / EXCLUSIONS)
             seen, in_test = (Ragged(arrays[f"{name}.offsets"], arrays[f"{name}.values"]) for name in _SEEN)
             return replace(trained, seen=seen, seen_in_test=in_test, retired=arrays["retired"])
         except (KeyError, TypeError, RuntimeError) as error:
