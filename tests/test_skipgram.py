@@ -12,7 +12,7 @@ HIERARCHICAL = {"hs": 1, "negative": 0}
 
 def sentences_of(numbers):
     """The later a number stands, the more frequent it is, so that gensim's order is not ours."""
-    weights = np.arange(1, len(numbers) + 1) ** 2
+    weights = np.arange(1, len(numbers) + 1)
     return np.random.default_rng(0).choice(numbers, (200, 10), p=weights / weights.sum()).tolist()
 
 
