@@ -42,6 +42,7 @@ def write_content_known_from(tables: Path, rows: np.ndarray | None, out: Path) -
     listed = pl.read_parquet(tables / LISTED_ITEMS, glob=False)
     settings = ColumnSettings.parse("columns", facts.reading)
     items, _ = with_event_values(listed, events, columns, settings, pl.Series(is_known))
+    items = items.sort("item")  # the order in which they first occur would follow the held-out rows too
     write_content(items, pl.scan_parquet(tables / GIVEN_TRIPLES, glob=False), out)
 
 
@@ -53,7 +54,9 @@ def read_catalogue_of(content: Path, tables: Path) -> pl.DataFrame:
     is_linked = pl.col("item").is_in(linked.collect()["item"].implode())
     is_described = pl.any_horizontal(pl.col("text", "image").is_not_null(), is_linked)
     items = pl.scan_parquet(content / "items.parquet", glob=False).select("item", is_described=is_described).collect()
-    return items.with_columns(pl.read_parquet(tables / "items.parquet", columns=["title"], glob=False))
+    return items.join(
+        pl.read_parquet(tables / "items.parquet", columns=["item", "title"], glob=False), "item", maintain_order="left"
+    )
 
 
 def _attribute_triples(items: pl.DataFrame) -> list[pl.LazyFrame]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, get_type_hints
@@ -84,7 +85,7 @@ class Model(ABC):
 
     @classmethod
     def config_class(cls) -> type[Settings]:
-        declaring = next(base for base in cls.__mro__ if "config" in vars(base).get("__annotations__", {}))
+        declaring = next(base for base in cls.__mro__ if "config" in inspect.get_annotations(base))
         return get_type_hints(declaring)["config"]
 
     @classmethod
