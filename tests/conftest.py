@@ -15,6 +15,15 @@ settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--device", choices=["cpu", "cuda"], default="cpu", help="where the contract suite trains")
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    return request.config.getoption("--device")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     """Keeps vectors out of the user's cache, and downloaded models in it."""
@@ -35,9 +44,10 @@ def shop(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def contents(shop):
+def contents(shop, device):
     """The shop's folder, with text/ and, from the real DETR and a small real BERT, regions/ and vilbert/."""
     encode_text(shop / "tables", SifSettings(dim=16), shop / "text")
-    find_regions(shop / "tables", shop / "raw", RegionSettings(size=64), shop / "regions")
-    encode_pairs(shop / "tables", shop / "regions", VilbertSettings(epochs=1, visual_dim=32), shop / "vilbert")
+    find_regions(shop / "tables", shop / "raw", RegionSettings(size=64, device=device), shop / "regions")
+    vilbert = VilbertSettings(epochs=1, visual_dim=32, device=device)
+    encode_pairs(shop / "tables", shop / "regions", vilbert, shop / "vilbert")
     return shop

@@ -1,4 +1,4 @@
-"""What every model must do. A new file in models/ is picked up by itself."""
+"""What every model must do. A new file in models/ is picked up by itself. `--device cuda` trains on a GPU."""
 
 import shutil
 from dataclasses import dataclass, replace
@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves
 
 import nextitem
 from nextitem.core.arrays import offsets_of, ranges
+from nextitem.core.hardware import repeatable
 from nextitem.core.queries import Queries
 from nextitem.core.split import TEST, VALID, Split
 from nextitem.core.storage import read_arrays
@@ -29,7 +30,7 @@ from nextitem.training.fitting import fit_model
 from nextitem.training.loop import Trainer
 from nextitem.training.settings import Run
 
-QUICK = {"epochs": 3, "device": "cpu"}
+QUICK = {"epochs": 3}
 NEURAL = [name for name in model_names() if issubclass(model_class(name), NeuralModel)]
 
 
@@ -54,23 +55,23 @@ def features_for(name, shop, content=False):
     return [shop / each for each in sorted(names - {"sources", "image"})]
 
 
-def set_up(name, shop, split, content=False, **settings):
+def set_up(name, shop, split, device, content=False, **settings):
     """The arguments of a trainer."""
-    config, settings = Run(name, {}, QUICK | settings).resolve(Profile.of(split.view("train")))
+    config, settings = Run(name, {}, QUICK | {"device": device} | settings).resolve(Profile.of(split.view("train")))
     inputs = RunFeatures(name, split, features_for(name, shop, content), settings).inputs("train")
     return model_class(name), config, inputs, settings
 
 
-def train_into(folder, name, shop, split_folder=None):
-    run = Run(name, {"min_cases": 100} if name == "cascade" else {}, QUICK)
+def train_into(folder, name, shop, device, split_folder=None):
+    run = Run(name, {"min_cases": 100} if name == "cascade" else {}, QUICK | {"device": device})
     train_with_sources(run, split_folder or shop / "split", {name: features_for(name, shop)}, folder, folder.parent)
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 @pytest.fixture(scope="module", params=model_names())
-def subject(request, shop, split, tmp_path_factory):
+def subject(request, shop, split, device, tmp_path_factory):
     work = tmp_path_factory.mktemp("contract")
-    train_into(work / "model", request.param, shop)
+    train_into(work / "model", request.param, shop, device)
     metrics = evaluate(shop / "split", work / "model", EvaluateSettings(), work / "metrics.json", work / "ranks")
     return Subject(request.param, work / "model", Trained.load(work / "model"), metrics)
 
@@ -90,8 +91,8 @@ def test_learns_the_planted_signal(subject, cases):
 
 
 @pytest.mark.parametrize("name", NEURAL)
-def test_every_parameter_is_trained_those_for_content_too(name, shop, split):
-    trainer = Trainer(*set_up(name, shop, split, content=True, weight_decay=0))
+def test_every_parameter_is_trained_those_for_content_too(name, shop, split, device):
+    trainer = Trainer(*set_up(name, shop, split, device, content=True, weight_decay=0))
     assert any(".content." in key or ".dense." in key for key, _ in trainer.model.named_parameters())
     before = {key: weight.detach().clone() for key, weight in trainer.model.named_parameters()}
     list(trainer.epochs(1))
@@ -118,11 +119,43 @@ class Waits(TorchDispatchMode):
 def test_a_training_step_never_waits_for_the_device(name, shop, split, monkeypatch):
     """`meta` stands in for a GPU: its tensors have shapes, but no values for the host to read."""
     monkeypatch.setattr("nextitem.training.loop.choose_device", lambda _: torch.device("meta"))
-    trainer = Trainer(*set_up(name, shop, split, content=True, precision="float32"))
+    trainer = Trainer(*set_up(name, shop, split, "cpu", content=True, precision="float32"))
     batches = trainer.begin(0)
     with Waits() as waits:
         assert trainer.step(next(batches)).is_meta
     assert waits.found == set()
+
+
+@pytest.mark.parametrize("name", NEURAL)
+def test_a_training_step_never_waits_for_a_real_gpu(name, shop, split, device):
+    """`meta` cannot show the waits inside CUDA's own kernels."""
+    if device != "cuda":
+        pytest.skip("needs --device cuda")
+    trainer = Trainer(*set_up(name, shop, split, device, content=True))
+    batch = next(trainer.begin(0))
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        with repeatable(trainer.model.device):
+            assert trainer.step(batch).is_cuda
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+def test_the_switches_for_a_gpu_are_put_back():
+    def switches():
+        return (
+            torch.are_deterministic_algorithms_enabled(),
+            torch.utils.deterministic.fill_uninitialized_memory,
+            torch.backends.cudnn.rnn.fp32_precision,
+        )
+
+    before = switches()
+    with repeatable(torch.device("cpu")):
+        assert switches() == before
+    with pytest.raises(KeyboardInterrupt), repeatable(torch.device("cuda")):
+        assert switches() == (True, False, "ieee")
+        raise KeyboardInterrupt
+    assert switches() == before
 
 
 def test_scores_ignore_later_items(subject, cases):
@@ -146,8 +179,8 @@ def test_a_very_long_history_gives_finite_scores(subject):
 
 
 @pytest.mark.parametrize("name", [name for name in model_names() if "sources" not in model_class(name).requires])
-def test_saving_and_loading_keep_the_scores(name, shop, split, tmp_path):
-    arguments = set_up(name, shop, split, content=True)
+def test_saving_and_loading_keep_the_scores(name, shop, split, device, tmp_path):
+    arguments = set_up(name, shop, split, device, content=True)
     view = arguments[2].view
     if name in NEURAL:  # as it stands in training, with its content apart from its tables
         trainer = Trainer(*arguments)
@@ -157,14 +190,19 @@ def test_saving_and_loading_keep_the_scores(name, shop, split, tmp_path):
         model = fit_model(*arguments, epochs=1).model
     Trained(name, model, view.item_ids, view.popularity, split.rules, {}).save(tmp_path)
     cases = split.cases(VALID, view.items)
-    np.testing.assert_array_equal(scores_of(Trained.load(tmp_path).model, cases), scores_of(model, cases))
+    loaded = Trained.load(tmp_path).model
+    expected = scores_of(model, cases)
+    if name in NEURAL and device != "cpu":  # a saved model answers on the CPU, which rounds otherwise
+        np.testing.assert_allclose(scores_of(loaded, cases), expected, rtol=1e-4, atol=1e-4)
+        loaded.to(device).eval()
+    np.testing.assert_array_equal(scores_of(loaded, cases), expected)
 
 
-def test_one_seed_gives_the_same_bytes_whatever_the_test_events(subject, shop, split, tmp_path):
+def test_one_seed_gives_the_same_bytes_whatever_the_test_events(subject, shop, split, device, tmp_path):
     items = split.log.items.copy()
     items[split.part == TEST] = np.random.default_rng(0).permutation(items[split.part == TEST])
     replace(split, log=replace(split.log, items=items)).save(tmp_path / "split")
-    again = train_into(tmp_path / "model", subject.name, shop, tmp_path / "split")
+    again = train_into(tmp_path / "model", subject.name, shop, device, tmp_path / "split")
     assert again == {path.name: path.read_bytes() for path in subject.folder.iterdir()}
 
 

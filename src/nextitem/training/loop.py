@@ -12,7 +12,7 @@ from torch import Tensor
 from nextitem.core import world
 from nextitem.core.console import progress
 from nextitem.core.errors import diverged
-from nextitem.core.hardware import choose_device, choose_dtype
+from nextitem.core.hardware import choose_device, choose_dtype, repeatable
 from nextitem.core.settings import Settings
 from nextitem.core.storage import Arrays
 from nextitem.models.parts.batch import Batch
@@ -52,7 +52,8 @@ class Trainer:
         """Go on from the state of a trainer whose view may have had fewer items."""
         for name, tensor in self._tensors().items():
             tensor[tuple(map(slice, state[name].shape))] = torch.from_numpy(state[name]).to(tensor.device)
-        self.model.eval()  # renews whatever the model derives from its weights
+        with repeatable(self.model.device):
+            self.model.eval()  # renews whatever the model derives from its weights
         self._epochs_done = epochs_done
         self._optimizer.taken = epochs_done * len(self._batches)
 
@@ -63,25 +64,30 @@ class Trainer:
 
     def epochs(self, count: int) -> Iterator[tuple[int, float]]:
         """Follow the schedule up to epoch `count`. Yield each epoch's number and mean loss, in eval mode."""
-        task = self.model.side_task
         for epoch in range(self._epochs_done, count):
-            batches = self.begin(epoch)
-            if task and task.schedule == "pretrained" and not epoch:
-                for _ in range(task.pretraining_steps):
-                    task.loss(self._random).backward()
-                    self._optimizer.step(counts=False)
-            total = torch.zeros((), device=self.model.device)
-            with progress() as bar:
-                steps = len(self._batches)
-                row = bar.add_task(f"{self._label} {epoch + 1}/{count}", total=count * steps, completed=epoch * steps)
-                for step, batch in enumerate(batches, 1):
-                    total += self.step(batch)
-                    if step % _CHECK_EVERY == 0 or step == steps:
-                        _stop_if_diverged(total, epoch + 1)
-                    bar.advance(row)
-            self.model.eval()
+            with repeatable(self.model.device):
+                loss = self._train_epoch(epoch, count)
+                self.model.eval()
             self._epochs_done = epoch + 1
-            yield epoch + 1, fmean(world.gather(float(total))) / steps
+            yield epoch + 1, loss
+
+    def _train_epoch(self, epoch: int, count: int) -> float:
+        task = self.model.side_task
+        batches = self.begin(epoch)
+        if task and task.schedule == "pretrained" and not epoch:
+            for _ in range(task.pretraining_steps):
+                task.loss(self._random).backward()
+                self._optimizer.step(counts=False)
+        total = torch.zeros((), device=self.model.device)
+        steps = len(self._batches)
+        with progress() as bar:
+            row = bar.add_task(f"{self._label} {epoch + 1}/{count}", total=count * steps, completed=epoch * steps)
+            for step, batch in enumerate(batches, 1):
+                total += self.step(batch)
+                if step % _CHECK_EVERY == 0 or step == steps:
+                    _stop_if_diverged(total, epoch + 1)
+                bar.advance(row)
+        return fmean(world.gather(float(total))) / steps
 
     def begin(self, epoch: int) -> Iterator[Batch]:
         """An epoch's draws depend on no earlier one's, so a checkpoint need hold no generator."""

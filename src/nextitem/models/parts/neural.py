@@ -10,6 +10,7 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
+from nextitem.core.hardware import repeatable
 from nextitem.core.queries import Queries
 from nextitem.core.settings import Settings
 from nextitem.core.split import View
@@ -23,7 +24,8 @@ Match = Callable[[Tensor, Tensor], Tensor]  # queries [..., C, d] and items [...
 Schedule = Literal["alternating", "joint", "pretrained"]
 Length = Annotated[int, Field(ge=1, le=512)]  # attention over a window takes memory with its square
 
-_MATCHED_AT_ONCE = 2**17
+# Pairs of a query and an item. A CPU wants them in cache; a GPU wants few blocks, since the host waits for each.
+_MATCHED_AT_ONCE = {"cpu": 2**17, "cuda": 2**21}
 
 
 class SideTask(NamedTuple):
@@ -93,11 +95,12 @@ class NeuralModel(Model, nn.Module):
     @torch.no_grad()
     def score(self, queries: Queries, out: np.ndarray) -> None:
         device, scores = self.device, torch.from_numpy(out)
-        if self._catalogue is None:
-            self._catalogue = self.item_vectors(torch.arange(self.sizes.items, device=device))
-        encoded = self.encode(Batch.latest(queries, self.config.max_length, device))
+        with repeatable(device):
+            if self._catalogue is None:
+                self._catalogue = self.item_vectors(torch.arange(self.sizes.items, device=device))
+            encoded = self.encode(Batch.latest(queries, self.config.max_length, device))
         if self.match:
-            size = max(1, _MATCHED_AT_ONCE // len(encoded))
+            size = max(1, _MATCHED_AT_ONCE[device.type] // len(encoded))
             for items, rows in zip(self._catalogue.split(size), scores.split(size), strict=True):
                 rows.copy_(self.match(encoded, items).T)
         elif device.type == "cpu":

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from nextitem.core.arrays import NO_ITEMS, offsets_of
+from nextitem.core.hardware import repeatable
 from nextitem.core.queries import Queries
 from nextitem.core.storage import Arrays
 from nextitem.models.parts.evidence import Evidence, Namer, latest_items, of_losses, removal_losses, strongest
@@ -64,7 +65,8 @@ class GraphModel(NeuralModel):
     @torch.no_grad()
     def state(self) -> Arrays:
         if self.scaffold:
-            attended = self.attended()
+            with repeatable(self.device):
+                attended = self.attended()
             self._links = _links(attended, self.sizes.items)
             if attended:
                 triples = attended.triples
