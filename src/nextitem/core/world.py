@@ -28,9 +28,12 @@ def together() -> Iterator[Callable[[Path], Path]]:
     import torch
     from torch import distributed
 
-    if on_gpus := torch.cuda.is_available():
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpus else "gloo")
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if gpus:
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % gpus)
+    # NCCL refuses two processes on one GPU. gloo takes their tensors through the host.
+    has_own_gpu = gpus >= int(os.environ["LOCAL_WORLD_SIZE"])
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if has_own_gpu else "gloo")
     rank, size = distributed.get_rank(), distributed.get_world_size()
     if rank:
         notes.setLevel(logging.ERROR)
