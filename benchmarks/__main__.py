@@ -18,7 +18,8 @@ def peers(
     rows: Annotated[int, typer.Option(help="The size of the log to load; 0 skips loading.")] = 3_000_000,
 ) -> None:
     """With no command: install the peers, time them and us in turn, and print the ratios."""
-    print(describe_machine())
+    if context.invoked_subcommand != "gpu":
+        print(describe_machine())
     if context.invoked_subcommand is None:
         with TemporaryDirectory() as work:
             if models:
@@ -111,6 +112,39 @@ def encoders_command(
 
     with TemporaryDirectory() as work:
         encoders.compare(path, format, text_model, sample, Path(work))
+
+
+@app.command("gpu")
+def gpu_command(
+    path: Annotated[Path | None, typer.Argument(help="The dataset to train on. Default: a synthetic shop.")] = None,
+    format: str = "sessions",
+    parts: Annotated[str, typer.Option(help="The parts to run.")] = "contract,epochs,accuracy,encoders",
+    models: Annotated[str, typer.Option(help="The models to time. Default: each neural one that the data suits.")] = "",
+    fits: Annotated[str, typer.Option(help="The models whose accuracy is compared.")] = "glance",
+    seeds: int = 3,
+    items: Annotated[int, typer.Option(help="The size of the synthetic catalogue that is encoded.")] = 1024,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", help="An encoder's setting, such as image.weights=FILE.")
+    ] = None,
+) -> None:
+    """The contract suite on CUDA; then epochs, accuracy and the encoders on CUDA beside the CPU."""
+    from benchmarks import gpu
+
+    chosen = parts.split(",")
+    if unknown := set(chosen) - set(gpu.PARTS):
+        raise typer.BadParameter(f"{', '.join(sorted(unknown))} is not among {', '.join(gpu.PARTS)}.")
+    gpu.begin()
+    passed = gpu.contract() if "contract" in chosen else True
+    with TemporaryDirectory() as work:
+        dataset = gpu.Dataset(path, format, Path(work))
+        if "epochs" in chosen:
+            gpu.epochs(dataset, models.split(",") if models else [], Path(work))
+        if "accuracy" in chosen:
+            gpu.accuracy(dataset, fits.split(","), range(seeds), Path(work))
+        if "encoders" in chosen:
+            gpu.encoders(items, settings or [], Path(work))
+    if not passed:
+        raise typer.Exit(1)
 
 
 @app.command("models")

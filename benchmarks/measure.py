@@ -31,13 +31,14 @@ class Measured:
         return json.loads(self.output.splitlines()[-1])
 
 
-def describe_machine() -> str:
-    return f"{platform.machine()}, {os.cpu_count()} cores, {THREADS} threads, no GPU in use"
+def describe_machine(gpu: str = "no GPU in use") -> str:
+    return f"{platform.machine()}, {os.cpu_count()} cores, {THREADS} threads, {gpu}"
 
 
-def environment() -> dict[str, str]:
+def environment(gpu: bool = False, threads: str = THREADS) -> dict[str, str]:
     path = f"{NEXTITEM.parent}{os.pathsep}{os.environ['PATH']}"  # DVC's stages call `python`
-    return os.environ | dict.fromkeys(_THREAD_SETTINGS, THREADS) | {"CUDA_VISIBLE_DEVICES": "", "PATH": path}
+    variables = os.environ | dict.fromkeys(_THREAD_SETTINGS, threads) | {"PATH": path}
+    return variables if gpu else variables | {"CUDA_VISIBLE_DEVICES": ""}
 
 
 def measure(*command: object, cwd: Path | None = None) -> Measured:

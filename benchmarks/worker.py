@@ -46,7 +46,7 @@ def epoch(folder: str, model: str, model_values: str, train_values: str) -> dict
     split, run = Split.load(Path(folder, "split")), Run(model, json.loads(model_values), json.loads(train_values))
     view = split.view("refit")
     config, settings = run.resolve(Profile.of(view))
-    inputs = RunFeatures(model, split, _features(run, Path(folder)), settings).inputs("refit")
+    inputs = RunFeatures(model, split, features_for(run, Path(folder)), settings).inputs("refit")
     trainer = Trainer(model_class(model), config, inputs, settings)
     started = perf_counter()
     list(trainer.epochs(1))
@@ -60,7 +60,7 @@ def top_n(folder: str, model: str) -> dict[str, float]:
     from nextitem.training.train import train
 
     work, run = Path(folder), Run(model, {}, {"refit": False})
-    features = _features(run, work)
+    features = features_for(run, work)
     started = perf_counter()
     train(run, work / "split", features, work / model, work)
     seconds = perf_counter() - started
@@ -82,7 +82,7 @@ def latency(folder: str, sessions_file: str) -> dict[str, float]:
     return {"median": np.median(seconds), "p99": np.quantile(seconds, 0.99)}
 
 
-def _features(run, work: Path) -> list[Path]:
+def features_for(run, work: Path) -> list[Path]:
     """Those that `fit` would build."""
     from nextitem.project.fit import BLOCKS
     from nextitem.project.plan import FeaturePlan
