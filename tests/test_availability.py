@@ -16,7 +16,7 @@ from ruamel.yaml import YAML
 
 import nextitem
 from nextitem.core.errors import InputError
-from nextitem.core.model_files import MANIFEST, PARTS
+from nextitem.core.model_files import EXCLUSIONS, MANIFEST, PARTS
 from nextitem.project.fit import fit
 
 CHANGES = {"os.rename", "os.link", "os.symlink", "os.remove", "os.mkdir", "os.rmdir", "shutil.copyfile"}
@@ -90,7 +90,7 @@ def during_training(action):
 
 
 def export_of(model, folder, list_name):
-    shutil.copytree(model, folder / "model", ignore=lambda _, names: set(names) - {MANIFEST, *PARTS})
+    shutil.copytree(model, folder / "model", ignore=lambda _, names: set(names) - {MANIFEST, *PARTS, EXCLUSIONS})
     (folder / "lists").mkdir()
     (folder / "lists" / "items.csv").write_text(model.name)
     (folder / "lists" / list_name).write_text(model.name)

@@ -1,5 +1,8 @@
 """Features in the models: planted signals, their controls, and items without events. All the data is synthetic."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -159,8 +162,9 @@ def test_items_with_content_and_no_events_are_recommended_on_request(tmp_path, m
 )
 def test_what_cannot_work_is_refused_before_any_epoch(shop, tmp_path, caplog, model, settings, message):
     caplog.set_level("INFO", "nextitem")
+    events = Path(shutil.copy(shop / "raw" / "events.csv", tmp_path))
     with pytest.raises(InputError, match=message):
-        fit(shop / "raw" / "events.csv", "table", model, tmp_path / "model", settings)
+        fit(events, "table", model, tmp_path / "model", settings)
     assert "epoch" not in caplog.text
 
 

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import dataclass, replace
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from torch.utils._pytree import tree_leaves
 import nextitem
 from nextitem.core.arrays import offsets_of, ranges
 from nextitem.core.hardware import repeatable
+from nextitem.core.model_files import EXCLUSIONS, MANIFEST
 from nextitem.core.queries import Queries
 from nextitem.core.split import TEST, VALID, Split
 from nextitem.core.storage import read_arrays
@@ -203,7 +205,11 @@ def test_one_seed_gives_the_same_bytes_whatever_the_test_events(subject, shop, s
     items[split.part == TEST] = np.random.default_rng(0).permutation(items[split.part == TEST])
     replace(split, log=replace(split.log, items=items)).save(tmp_path / "split")
     again = train_into(tmp_path / "model", subject.name, shop, device, tmp_path / "split")
-    assert again == {path.name: path.read_bytes() for path in subject.folder.iterdir()}
+    first = {path.name: path.read_bytes() for path in subject.folder.iterdir()}
+    for files in first, again:  # what users met in test is kept for `exclude_seen`, and no model reads it
+        checksum = sha256(files.pop(EXCLUSIONS)).hexdigest()
+        files[MANIFEST] = files[MANIFEST].replace(checksum.encode(), b"")
+    assert again == first
 
 
 def test_recommend_reproduces_the_metrics(subject, split, cases, tmp_path):

@@ -61,7 +61,7 @@ def test_a_constant_scorer_does_no_better_than_chance():
     queries, recalls, chances = queries_of([[0]] * 20), [], []
     for count in range(100, 300):
         ids = pl.Series([f"{code:03}" for code in range(count)])
-        numbers, _ = number_catalogue(ids, [np.ones(count, bool)], ids)
+        numbers, _, _ = number_catalogue(ids, [np.ones(count, bool)], pl.select(item=ids, is_described=True))
         cases = replace(queries, targets=Ragged.singles(numbers[:20]))
         ranking = Ranker(lambda _, out: out.fill(1), np.ones(count), False).rank(cases, 20)
         recalls.append(measure(ranking, cases.targets, [20], count)["recall@20"])

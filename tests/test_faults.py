@@ -157,5 +157,5 @@ def test_a_damaged_or_newer_table_is_refused(tmp_path, shop):
     (tables / "events.parquet").write_bytes((tables / "events.parquet").read_bytes()[:-100])
     stage = sys.executable, "-m", "stages.sessionize", "raw"
     assert "damaged" in run(*stage, cwd=tmp_path, ok=False).stderr
-    edit(tables / "facts.json", '"format_version": 1', '"format_version": 2')
+    edit(tables / "facts.json", '"format_version": 2', '"format_version": 3')
     assert "Upgrade" in run(*stage, cwd=tmp_path, ok=False).stderr

@@ -245,3 +245,11 @@ def test_mmks_runs_from_the_raw_layout_and_beats_popularity(name, tmp_path):
     write_shop(tmp_path / "raw", name, SMALL)
     mmks, pop = (fit(tmp_path / "raw", name, model, tmp_path / model, ["train.epochs=8"]) for model in ("mmks", "pop"))
     assert mmks["recall@20"] > 1.2 * pop["recall@20"]
+
+
+def test_an_archive_that_holds_each_file_twice(tmp_path):
+    clicks = "1,2014-04-07T10:51:09.277Z,214536502,0\n"
+    with zipfile.ZipFile(tmp_path / "archive.zip", "w") as archive:
+        for name in "yoochoose-clicks.dat", "yoochoose-data/yoochoose-clicks.dat":
+            archive.writestr(name, clicks)
+    assert len(Ingested(tmp_path / "archive.zip", tmp_path / "out", "yoochoose").events) == 1

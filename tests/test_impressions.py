@@ -79,7 +79,7 @@ def test_news_with_no_training_click_is_ranked_by_its_topic(tmp_path, model):
 
 def test_among_items_without_training_events_the_tested_ones_have_no_lower_numbers():
     ids, catalogue = (pl.Series([str(n) for n in range(count)]) for count in (600, 1100))
-    numbers, _ = number_catalogue(ids, [np.arange(600) < 100], catalogue)
+    numbers, _, _ = number_catalogue(ids, [np.arange(600) < 100], pl.select(item=catalogue, is_described=True))
     assert numbers[100:].mean() == pytest.approx(600, abs=40)
 
 

@@ -1,21 +1,45 @@
 """Choose the device and the precision, and make a GPU's results repeatable."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 
+from nextitem.core.console import notes
 from nextitem.core.errors import InputError
 from nextitem.core.settings import DeviceSettings, HardwareSettings
 
 
 def choose_device(settings: DeviceSettings) -> torch.device:
-    if settings.device != "cpu" and torch.cuda.is_available():
-        return torch.device("cuda")
+    """Nothing else selects a GPU, so `cpu` leaves them all alone. Under torchrun, each process takes the next one."""
+    if settings.device == "cpu":
+        return torch.device("cpu")
+    problem = "torch finds no GPU"
+    if torch.cuda.is_available():
+        number = int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())) % torch.cuda.device_count()
+        if _has_kernels_for(torch.cuda.get_device_capability(number)):
+            torch.cuda.set_device(number)
+            return torch.device("cuda")
+        problem = f"this build of torch does not support the {torch.cuda.get_device_name(number)}"
+        if settings.device == "auto":
+            notes.warning("Using the CPU, since %s.", problem)
     if settings.device == "cuda":
-        raise InputError("The device is set to cuda, but torch finds no GPU. Set it to auto or cpu.")
+        raise InputError(f"The device is set to cuda, but {problem}. Set it to auto or cpu.")
     return torch.device("cpu")
+
+
+def _has_kernels_for(capability: tuple[int, int]) -> bool:
+    """A binary (`sm_80`) runs on the later GPUs of its generation, and PTX (`compute_80`) on all later ones."""
+    if torch.version.hip:  # ROCm names its targets otherwise
+        return True
+    for target in torch.cuda.get_arch_list():
+        kind, _, number = target.partition("_")
+        built = divmod(int(number.rstrip("af")), 10)
+        if built <= capability and (kind == "compute" or built[0] == capability[0]):
+            return True
+    return False
 
 
 def choose_dtype(settings: HardwareSettings, device: torch.device) -> torch.dtype:

@@ -29,8 +29,6 @@ def together() -> Iterator[Callable[[Path], Path]]:
     from torch import distributed
 
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if gpus:
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % gpus)
     # NCCL refuses two processes on one GPU. gloo takes their tensors through the host.
     has_own_gpu = gpus >= int(os.environ["LOCAL_WORLD_SIZE"])
     distributed.init_process_group("cpu:gloo,cuda:nccl" if has_own_gpu else "gloo")
