@@ -11,6 +11,7 @@ test: .venv/installed-dev
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	.venv/bin/lint-imports
 	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses=2 --dist=loadfile
 
 # All six public formats from raw files to metrics, on generated files.

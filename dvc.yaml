@@ -1,324 +1,329 @@
-# The graph. Users edit params.yaml, not this file.
+# The graph, as `nextitem upgrade` writes it. Users edit params.yaml, not this file.
 stages:
-  # All other stages wait for this one, whose output never changes.
+  # Checks params.yaml, and writes the fingerprints of the installed code on which the other stages depend.
   check:
     cmd: python -m stages.check
-    params: [params.yaml: ]
-    deps: [stages/check.py, src/nextitem]
-    outs: [data/checked.txt]
+    always_changed: true
+    outs:
+      - data/code: {cache: false, persist: true}
 
+  # Fetch or generate the dataset's files, or check that they are there.
   download:
     foreach: ${datasets}
     do:
       cmd: python -m stages.download "${key}"
-      params: ["datasets.${key}.download", "datasets.${key}.format", "datasets.${key}.path"]
-      deps: [data/checked.txt, stages/download.py, src/nextitem/datasets, src/nextitem/core, src/nextitem/project/params.py]
-      outs: ["data/${key}/download"]
+      params:
+        - datasets.${key}.download
+        - datasets.${key}.format
+        - datasets.${key}.path
+      deps:
+        - data/code/download.txt
+      outs:
+        - data/${key}/download
 
+  # Read the files into tables of events, items and triples.
   ingest:
     foreach: ${datasets}
     do:
       cmd: python -m stages.ingest "${key}"
-      params: ["datasets.${key}.format", "datasets.${key}.columns"]
+      params:
+        - datasets.${key}.format
+        - datasets.${key}.columns
       deps:
         - data/${key}/download/source.json
         - ${item.path}
-        - stages/ingest.py
-        - src/nextitem/datasets
-        - src/nextitem/core
-        - src/nextitem/project/params.py
-      outs: ["data/${key}/tables"]
+        - data/code/formats/${item.format}.txt
+        - data/code/ingest.txt
+      outs:
+        - data/${key}/tables
 
+  # Group the events into sequences, and order them.
   sessionize:
     foreach: ${datasets}
     do:
       cmd: python -m stages.sessionize "${key}"
-      params: ["datasets.${key}.sessionize"]
+      params:
+        - datasets.${key}.sessionize
       deps:
         - data/${key}/tables/events.parquet
         - data/${key}/tables/facts.json
-        - stages/sessionize.py
-        - src/nextitem/prepare
-        - src/nextitem/datasets
-        - src/nextitem/core
-        - src/nextitem/project/params.py
-      outs: ["data/${key}/sessions"]
+        - data/code/sessionize.txt
+      outs:
+        - data/${key}/sessions
 
+  # Cut the sequences into train, validation and test.
   split:
     foreach: ${datasets}
     do:
       cmd: python -m stages.split "${key}"
-      params: ["datasets.${key}.split"]
+      params:
+        - datasets.${key}.split
       deps:
         - data/${key}/sessions
         - data/${key}/tables
-        - stages/split.py
-        - src/nextitem/prepare
-        - src/nextitem/datasets
-        - src/nextitem/core
-        - src/nextitem/project/params.py
+        - data/code/split.txt
       outs:
         - data/${key}/split
         - metrics/datasets/${key}.json: {cache: false}
 
+  # Number the triples, attributes and categories as one knowledge graph.
   graph:
     foreach: ${graph}
     do:
       cmd: python -m stages.graph "${key}"
-      params: ["graph.${key}"]
+      params:
+        - graph.${key}
       deps:
         - data/${item.dataset}/split
-        - data/checked.txt
-        - stages/graph.py
-        - src/nextitem/knowledge
-        - src/nextitem/datasets
-        - src/nextitem/core
-        - src/nextitem/project/params.py
-      outs: ["data/${item.dataset}/features/${key}"]
+        - data/code/graph.txt
+      outs:
+        - data/${item.dataset}/features/${key}
 
+  # Encode each item's text.
   text:
     foreach: ${text}
     do:
       cmd: ${launch} -m stages.text "${key}"
-      params: ["text.${key}"]
+      params:
+        - text.${key}
       deps:
         - data/${item.dataset}/split/content/items.parquet
-        - data/checked.txt
-        - stages/text.py
-        - src/nextitem/features
-        - src/nextitem/core
-        - src/nextitem/project/params.py
-      outs: ["data/${item.dataset}/features/${key}"]
+        - data/code/text.txt
+      outs:
+        - data/${item.dataset}/features/${key}
 
+  # Encode each item's picture.
   image:
     foreach: ${image}
     do:
       cmd: ${launch} -m stages.image "${key}"
-      params: ["image.${key}"]
+      params:
+        - image.${key}
       deps:
         - data/${item.dataset}/split/content/items.parquet
         - ${item.path}
-        - data/checked.txt
-        - stages/image.py
-        - src/nextitem/features
-        - src/nextitem/core
-        - src/nextitem/project/params.py
-      outs: ["data/${item.dataset}/features/${key}"]
+        - data/code/image.txt
+      outs:
+        - data/${item.dataset}/features/${key}
 
+  # Find the objects in each item's picture, and encode each.
   regions:
     foreach: ${regions}
     do:
       cmd: ${launch} -m stages.regions "${key}"
-      params: ["regions.${key}"]
+      params:
+        - regions.${key}
       deps:
         - data/${item.dataset}/split/content/items.parquet
         - ${item.path}
-        - data/checked.txt
-        - stages/regions.py
-        - src/nextitem/features
-        - src/nextitem/core
-        - src/nextitem/project/params.py
-      outs: ["data/${item.dataset}/features/${key}"]
+        - data/code/regions.txt
+      outs:
+        - data/${item.dataset}/features/${key}
 
+  # Pretrain ViLBERT on the items' pictures and texts, and encode both.
   vilbert:
     foreach: ${vilbert}
     do:
       cmd: ${launch} -m stages.vilbert "${key}"
-      params: ["vilbert.${key}"]
+      params:
+        - vilbert.${key}
       deps:
         - data/${item.dataset}/split/content/items.parquet
         - data/${item.dataset}/${item.uses}
-        - data/checked.txt
-        - stages/vilbert.py
-        - src/nextitem/features
-        - src/nextitem/core
-        - src/nextitem/project/params.py
-      outs: ["data/${item.dataset}/features/${key}"]
+        - data/code/vilbert.txt
+      outs:
+        - data/${item.dataset}/features/${key}
 
+  # Learn item vectors from the sequences, the graph or both.
   embed:
     foreach: ${embed}
     do:
       cmd: python -m stages.embed "${key}"
-      params: ["embed.${key}"]
+      params:
+        - embed.${key}
       deps:
-        # The split goes file by file, since DVC refuses one path twice and `uses` may be the split.
         - data/${item.dataset}/split/events.safetensors
         - data/${item.dataset}/split/items.json
         - data/${item.dataset}/split/users.json
         - data/${item.dataset}/split/rules.json
         - data/${item.dataset}/${item.uses}
-        - data/checked.txt
-        - stages/embed.py
-        - src/nextitem/embeddings
-        - src/nextitem/knowledge
-        - src/nextitem/core
-        - src/nextitem/project/params.py
-      outs: ["data/${item.dataset}/features/${key}"]
+        - data/code/embed.txt
+      outs:
+        - data/${item.dataset}/features/${key}
 
+  # Train a model, choose its epoch on validation, and train it again with validation added.
   train:
     foreach: ${runs}
     do:
       cmd: ${launch} -m stages.train "${key}"
-      params: ["runs.${key}", "models.${item.model}", train]
+      params:
+        - runs.${key}
+        - models.${item.model}
+        - train
       deps:
         - data/${item.dataset}/split/events.safetensors
         - data/${item.dataset}/split/items.json
         - data/${item.dataset}/split/users.json
-        - data/${item.dataset}/split/titles.json
         - data/${item.dataset}/split/rules.json
+        - data/${item.dataset}/split/titles.json
         - data/${item.dataset}/${item.uses}
-        - data/checked.txt
-        - stages/train.py
-        - src/nextitem/project/jobs.py
-        - src/nextitem/models/${item.model}.py
-        - src/nextitem/models/__init__.py
-        - src/nextitem/models/parts
-        - src/nextitem/training
-        - src/nextitem/features/two_streams.py
-        - src/nextitem/knowledge/walks.py
-        - src/nextitem/evaluation
-        - src/nextitem/core
-        - src/nextitem/project/params.py
-      outs: ["models/${key}"]
+        - data/code/models/${item.model}.txt
+        - data/code/train.txt
+      outs:
+        - models/${key}
+        - data/${item.dataset}/trained/${key}.txt
       plots:
         - metrics/curves/${key}/loss.csv: {cache: false, x: epoch, y: loss}
         - metrics/curves/${key}/validation.csv: {cache: false, x: epoch, y: recall@20}
 
+  # Measure a run on the test cases.
   evaluate:
     foreach: ${runs}
     do:
       cmd: ${launch} -m stages.evaluate "${key}"
-      params: [evaluate]
+      params:
+        - evaluate
       deps:
         - data/${item.dataset}/split
         - models/${key}
-        - stages/evaluate.py
-        - src/nextitem/models/${item.model}.py
-        - src/nextitem/models/__init__.py
-        - src/nextitem/models/parts
-        - src/nextitem/features/two_streams.py
-        - src/nextitem/knowledge/walks.py
-        - src/nextitem/evaluation
-        - src/nextitem/core
-        - src/nextitem/project/params.py
-      outs: ["ranks/${key}.safetensors"]
-      metrics:
+        - data/code/evaluate.txt
+      outs:
         - metrics/runs/${key}.json: {cache: false}
+        - ranks/${key}.safetensors
 
+  # Note the checksums of a cascade's sources.
+  sources:
+    foreach: ${cascades}
+    do:
+      cmd: python -m stages.sources "${key}"
+      params:
+        - cascades.${key}.sources
+      deps:
+        - data/${item.dataset}/trained
+        - data/code/sources.txt
+      outs:
+        - data/${item.dataset}/sources/${key}.json
+
+  # Learn to rank the candidates of runs that are trained already.
   cascade:
     foreach: ${cascades}
     do:
-      cmd: ${launch} -m stages.train "${key}"
-      params: ["cascades.${key}", models.cascade, train]
+      cmd: ${launch} -m stages.cascade "${key}"
+      params:
+        - cascades.${key}
+        - models.cascade
+        - train
       deps:
         - data/${item.dataset}/split/events.safetensors
         - data/${item.dataset}/split/items.json
         - data/${item.dataset}/split/users.json
-        - data/${item.dataset}/split/titles.json
         - data/${item.dataset}/split/rules.json
+        - data/${item.dataset}/split/titles.json
         - data/${item.dataset}/${item.uses}
-        # The manifest has the checksums of a model. With one source, these name the same run without repeating a path.
-        - models/${item.sources[0]}
-        - models/${item.sources[-1]}/model.json
-        - models/${item.sources[-1]}/validation.safetensors
-        - data/checked.txt
-        - stages/train.py
-        - src/nextitem/project/jobs.py
-        - src/nextitem/models
-        - src/nextitem/training
-        - src/nextitem/features/two_streams.py
-        - src/nextitem/knowledge/walks.py
-        - src/nextitem/evaluation
-        - src/nextitem/core
-        - src/nextitem/project/params.py
+        - data/${item.dataset}/sources/${key}.json
+        - data/code/models/cascade.txt
+        - data/code/cascade.txt
       outs:
         - models/${key}
         - metrics/curves/${key}: {cache: false}
 
+  # Measure a cascade on the test cases.
   evaluate-cascade:
     foreach: ${cascades}
     do:
-      cmd: ${launch} -m stages.evaluate "${key}"
-      params: [evaluate]
+      cmd: ${launch} -m stages.evaluate_cascade "${key}"
+      params:
+        - evaluate
       deps:
         - data/${item.dataset}/split
         - models/${key}
-        - stages/evaluate.py
-        - src/nextitem/models
-        - src/nextitem/features/two_streams.py
-        - src/nextitem/knowledge/walks.py
-        - src/nextitem/evaluation
-        - src/nextitem/core
-        - src/nextitem/project/params.py
-      outs: ["ranks/${key}.safetensors"]
-      metrics:
+        - data/code/evaluate-cascade.txt
+      outs:
         - metrics/runs/${key}.json: {cache: false}
+        - ranks/${key}.safetensors
 
+  # Write the report, the leaderboard, and the few figures that DVC shows.
   report:
     cmd: python -m stages.report
-    params: [runs, cascades, studies, report]
+    params:
+      - runs
+      - cascades
+      - studies
+      - report
     deps:
       - metrics/runs
       - metrics/curves
       - metrics/datasets
       - ranks
-      - stages/report.py
-      - src/nextitem/report
-      - src/nextitem/evaluation
-      - src/nextitem/core
-      - src/nextitem/project/params.py
+      - data/code/report.txt
     outs:
       - report/index.html
       - metrics/leaderboard.md: {cache: false}
       - metrics/leaderboard.csv: {cache: false}
       - metrics/leaderboard.tex: {cache: false}
+    metrics:
+      - metrics/headline.json: {cache: false}
 
+  # Pick the best run on validation.
   choose:
     foreach: ${exports}
     do:
       cmd: python -m stages.choose "${key}"
-      params: ["exports.${key}", runs, cascades, graph, embed]
-      deps: [models, "data/${item.dataset}/split", data/checked.txt, stages/choose.py, src/nextitem]
-      outs: ["data/${item.dataset}/exports/${key}/choice.json", "data/${item.dataset}/exports/${key}/recipe.json"]
+      params:
+        - exports.${key}
+        - runs
+        - cascades
+        - graph
+        - embed
+      deps:
+        - models
+        - data/${item.dataset}/split
+        - data/code/choose.txt
+      outs:
+        - data/${item.dataset}/exports/${key}/choice.json
+        - data/${item.dataset}/exports/${key}/recipe.json
 
+  # Train the winner on all events.
   refit:
     foreach: ${exports}
     do:
       cmd: ${launch} -m stages.refit "${key}"
-      params: ["datasets.${item.dataset}.split"]
+      params:
+        - datasets.${item.dataset}.split
       deps:
-        - data/${item.dataset}/exports/${key}/recipe.json  # it has the checksums of the winner and its sources
+        - data/${item.dataset}/exports/${key}/recipe.json
         - data/${item.dataset}/tables
         - data/${item.dataset}/sessions
         - data/${item.dataset}/split
-        - stages/refit.py
-        - src/nextitem
-      outs: ["data/${item.dataset}/exports/${key}/model"]
+        - data/code/refit.txt
+      outs:
+        - data/${item.dataset}/exports/${key}/model
 
+  # Write a list for every user or session, and one for every item.
   export:
     foreach: ${exports}
     do:
       cmd: python -m stages.export "${key}"
-      params: ["exports.${key}"]
+      params:
+        - exports.${key}
       deps:
         - data/${item.dataset}/exports/${key}/model
         - data/${item.dataset}/sessions
-        - stages/export.py
-        - src/nextitem
-      outs: ["data/${item.dataset}/exports/${key}/lists"]
+        - data/code/export.txt
+      outs:
+        - data/${item.dataset}/exports/${key}/lists
 
-  # Copies the export to where readers find it, unless this is an experiment or nothing has changed.
+  # Copy the export to where readers find it, unless this is an experiment or nothing has changed.
   publish:
     foreach: ${exports}
     do:
       cmd: python -m stages.publish "${key}"
-      # An experiment publishes nothing, yet DVC records the stage as done. The next `dvc repro` must not skip it.
       always_changed: true
       deps:
         - data/${item.dataset}/exports/${key}/choice.json
         - data/${item.dataset}/exports/${key}/model
         - data/${item.dataset}/exports/${key}/lists
-      # With these two flags, no command that runs stages or checks out files deletes or replaces them.
+        - data/code/publish.txt
       outs:
         - exports/${key}/choice.json: {cache: false, persist: true}
         - exports/${key}/model: {cache: false, persist: true}

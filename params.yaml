@@ -125,7 +125,7 @@ runs:
   demo-synthetic-mmks: {dataset: demo, model: mmks, uses: features, features: [demo-graph, demo-sif, demo-resnet], train: {epochs: 6}}
   demo-synthetic-vmkgat: {dataset: demo, model: vmkgat, uses: features, features: [demo-graph, demo-vilbert], train: {epochs: 6}}
 
-# A cascade re-ranks the candidates of one or two of the runs above, which are not trained again for it.
+# A cascade re-ranks the candidates of some of the runs above, which are not trained again for it.
 cascades:
   ml-100k-cascade: {dataset: ml-100k, sources: [ml-100k-glance, ml-100k-vstan], uses: features/ml-100k-graph}
   demo-synthetic-cascade: {dataset: demo, sources: [demo-synthetic-glance, demo-synthetic-vstan], uses: features/demo-graph}

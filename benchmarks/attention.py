@@ -21,9 +21,9 @@ def _time(form: str, entities: int, count: int) -> dict[str, float]:
     import psutil
     import torch
 
-    from nextitem.core.arrays import offsets_of
-    from nextitem.models.parts.edges import Edges
-    from nextitem.models.parts.kg_attention import KGAttention
+    from nextitem.data.arrays import offsets_of
+    from nextitem.models.graph.edges import Edges
+    from nextitem.models.graph.kg_attention import KGAttention
 
     random = np.random.default_rng(0)
     heads, relations = np.divmod(

@@ -7,7 +7,7 @@ from benchmarks.accuracy import METRICS, figures
 from benchmarks.measure import header, ours, row
 from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
 from nextitem.knowledge.build import GraphSettings, build_graph, has_graph
-from nextitem.project.fit import sources_of
+from nextitem.pipeline.fit import sources_of
 from nextitem.training.cascade import train_cascade
 from nextitem.training.settings import Run
 from nextitem.training.train import train

@@ -14,8 +14,8 @@ from PIL import Image
 from torchvision.models import ResNet50_Weights
 
 from benchmarks.measure import THREADS, header, ours, row
-from nextitem.core.arrays import unit_rows
-from nextitem.core.hardware import choose_dtype
+from nextitem.base.hardware import choose_dtype
+from nextitem.data.arrays import unit_rows
 from nextitem.features.cache import open_cache
 from nextitem.features.extraction import encode_places
 from nextitem.features.image import ImageSettings

@@ -19,14 +19,14 @@ import torch
 from benchmarks import worker
 from benchmarks.accuracy import METRICS, figures
 from benchmarks.measure import HERE, THREADS, describe_machine, environment, header, row
-from nextitem.core.arrays import unit_rows
-from nextitem.core.console import notes
-from nextitem.core.errors import InputError
-from nextitem.core.feature import ITEM_VECTORS
-from nextitem.core.hardware import choose_dtype, repeatable
-from nextitem.core.settings import HardwareSettings, Values
-from nextitem.core.split import Split
-from nextitem.core.vectors import read_vectors
+from nextitem.base.console import notes
+from nextitem.base.errors import InputError
+from nextitem.base.hardware import choose_dtype, repeatable
+from nextitem.base.settings import HardwareSettings, Values
+from nextitem.data.arrays import unit_rows
+from nextitem.data.feature import ITEM_VECTORS
+from nextitem.data.split import Split
+from nextitem.data.vectors import read_vectors
 from nextitem.datasets.synthetic.shop import ShopSettings
 from nextitem.datasets.synthetic.write import write_shop
 from nextitem.features.image import encode_images
@@ -34,10 +34,10 @@ from nextitem.features.regions import find_regions, read_regions
 from nextitem.features.text import encode_text
 from nextitem.features.vilbert import encode_pairs
 from nextitem.models import model_class, model_names
-from nextitem.models.parts.base import Profile
-from nextitem.project.assignments import parse_assignments
-from nextitem.project.fit import fit
-from nextitem.project.plan import parse_feature
+from nextitem.models.base import Profile
+from nextitem.pipeline.assignments import parse_assignments
+from nextitem.pipeline.fit import fit
+from nextitem.pipeline.plan import parse_feature
 from nextitem.training.features import RunFeatures
 from nextitem.training.fitting import has_epochs
 from nextitem.training.loop import Trainer

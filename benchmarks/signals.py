@@ -6,7 +6,7 @@ from statistics import mean
 from benchmarks.measure import header, row
 from nextitem.datasets.synthetic.shop import ShopSettings
 from nextitem.datasets.synthetic.write import write_shop
-from nextitem.project.fit import fit
+from nextitem.pipeline.fit import fit
 
 SILENT = dict.fromkeys(["order", "action", "taxonomy", "attribute", "text", "image", "repeat"], 0)
 FEATURES = {"taxonomy": "graph", "attribute": "graph", "text": "text", "image": "image"}

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.measure import header, ours, peer, row
-from nextitem.core.split import Split
+from nextitem.data.split import Split
 
 RECBOLE_NAMES = {"bpr-mf": "BPR", "cke": "CKE"}
 

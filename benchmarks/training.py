@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measure import header, ours, peer, row
-from nextitem.core.split import Split
+from nextitem.data.split import Split
 
 DIM, LENGTH, TIMED_BATCHES = 100, 20, 30
 SASREC = {"dim": 64, "blocks": 2, "heads": 2, "max_length": 200}

@@ -6,9 +6,9 @@ from time import perf_counter
 import numpy as np
 
 from benchmarks.measure import THREADS, header, ours, peer, row
-from nextitem.core.graph import Graph
+from nextitem.data.graph import Graph
+from nextitem.embeddings.walks import walk
 from nextitem.knowledge.build import GraphSettings, build_graph
-from nextitem.knowledge.walks import walk
 
 WALKS, LENGTH, Q = 10, 40, 0.5
 

@@ -36,9 +36,9 @@ def prepare(path: str, format_name: str, folder: str, split: str = "{}") -> dict
 
 def epoch(folder: str, model: str, model_values: str, train_values: str) -> dict[str, float]:
     """One whole epoch over train plus validation."""
-    from nextitem.core.split import Split
+    from nextitem.data.split import Split
     from nextitem.models import model_class
-    from nextitem.models.parts.base import Profile
+    from nextitem.models.base import Profile
     from nextitem.training.features import RunFeatures
     from nextitem.training.loop import Trainer
     from nextitem.training.settings import Run
@@ -84,15 +84,15 @@ def latency(folder: str, sessions_file: str) -> dict[str, float]:
 
 def features_for(run, work: Path) -> list[Path]:
     """Those that `fit` would build."""
-    from nextitem.project.fit import BLOCKS
-    from nextitem.project.plan import FeaturePlan
+    from nextitem.pipeline.fit import BLOCKS
+    from nextitem.pipeline.plan import FeaturePlan
 
     plan = FeaturePlan(run, None, {block: {} for block in BLOCKS})
     return plan.build([run.model], work, work / "tables", work / "split", work / "features")[run.model]
 
 
 if __name__ == "__main__":
-    from nextitem.core.process import speed_up
+    from nextitem.base.startup import speed_up
 
     speed_up()
     task = {"generate": generate, "prepare": prepare, "epoch": epoch, "top_n": top_n, "latency": latency}[sys.argv[1]]

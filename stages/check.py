@@ -1,8 +1,5 @@
-from nextitem.core.stage import stage
-from nextitem.core.storage import write_text
-from nextitem.project.check import check
-from nextitem.project.params import DATA, Params
+"""Check params.yaml, and show DVC the installed code."""
 
-with stage():
-    check(Params())
-    write_text(DATA / "checked.txt", "params.yaml passed its check.\n")  # always the same, so it reruns no other stage
+from nextitem.pipeline.first_stage import main
+
+main()

@@ -1,11 +1,5 @@
-import sys
-from pathlib import Path
+"""Fetch or generate the dataset's files, or check that they are there."""
 
-from nextitem.core.stage import stage
-from nextitem.datasets.download import download
-from nextitem.project.params import DATA, Params
+from nextitem.pipeline.runner import main
 
-with stage():
-    name = sys.argv[1]
-    dataset = Params().dataset(name)
-    download(dataset.download, dataset.format, Path(dataset.path), DATA / name / "download")
+main("download")

@@ -1,12 +1,5 @@
-import sys
+"""Measure a run on the test cases."""
 
-from nextitem.core.stage import stage
-from nextitem.core.world import together
-from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
-from nextitem.project.params import DATA, METRICS, MODELS, RANKS, Params
+from nextitem.pipeline.runner import main
 
-with stage(), together() as own:
-    name, params = sys.argv[1], Params()
-    data, settings = DATA / params.runs[name]["dataset"], EvaluateSettings.parse("evaluate", params.block("evaluate"))
-    outputs = own(METRICS / "runs" / f"{name}.json"), own(RANKS / f"{name}.safetensors")
-    evaluate(data / "split", MODELS / name, settings, *outputs)
+main("evaluate")

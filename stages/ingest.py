@@ -1,12 +1,5 @@
-import sys
-from pathlib import Path
+"""Read the files into tables of events, items and triples."""
 
-from nextitem.core.stage import stage
-from nextitem.datasets.ingest import ingest
-from nextitem.datasets.settings import ColumnSettings
-from nextitem.project.params import DATA, Params
+from nextitem.pipeline.runner import main
 
-with stage():
-    name = sys.argv[1]
-    dataset = Params().dataset(name)
-    ingest(Path(dataset.path), dataset.format, ColumnSettings.parse("columns", dataset.columns), DATA / name / "tables")
+main("ingest")

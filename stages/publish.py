@@ -1,11 +1,5 @@
-import sys
+"""Copy the export to where readers find it, unless this is an experiment or nothing has changed."""
 
-from nextitem.core.stage import stage
-from nextitem.export.publish import publish
-from nextitem.export.settings import ExportSettings
-from nextitem.project.params import EXPORTS, Params
+from nextitem.pipeline.runner import main
 
-with stage():
-    name = sys.argv[1]
-    settings = ExportSettings.parse(f"exports.{name}", Params().entry("exports", name))
-    publish(settings.build_folder(name), EXPORTS / name)
+main("publish")

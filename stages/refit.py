@@ -1,13 +1,5 @@
-import sys
+"""Train the winner on all events."""
 
-from nextitem.core.stage import stage
-from nextitem.core.world import together
-from nextitem.export.refit import refit
-from nextitem.export.settings import ExportSettings
-from nextitem.project.params import Params
+from nextitem.pipeline.runner import main
 
-with stage(), together() as own:
-    name, params = sys.argv[1], Params()
-    settings = ExportSettings.parse(f"exports.{name}", params.entry("exports", name))
-    out = settings.build_folder(name)
-    refit(params, settings.dataset, out / "recipe.json", own(out / "model"))
+main("refit")

@@ -1,8 +1,5 @@
-from nextitem.core.console import notes
-from nextitem.core.stage import stage
-from nextitem.project.params import Params
-from nextitem.report.report import PAGE, write_report
+"""Write the report, the leaderboard, and the few figures that DVC shows."""
 
-with stage():
-    print(write_report(Params()))
-    notes.info("The report is %s.", PAGE)
+from nextitem.pipeline.runner import main
+
+main("report")

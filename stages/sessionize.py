@@ -1,9 +1,5 @@
-import sys
+"""Group the events into sequences, and order them."""
 
-from nextitem.core.stage import stage
-from nextitem.prepare.sessionize import sessionize
-from nextitem.project.params import DATA, Params
+from nextitem.pipeline.runner import main
 
-with stage():
-    name = sys.argv[1]
-    sessionize(DATA / name / "tables", Params().dataset(name).sessionize, DATA / name / "sessions")
+main("sessionize")

@@ -1,10 +1,5 @@
-import sys
+"""Cut the sequences into train, validation and test."""
 
-from nextitem.core.stage import stage
-from nextitem.prepare.split import split_stage
-from nextitem.project.params import DATA, METRICS, Params
+from nextitem.pipeline.runner import main
 
-with stage():
-    name = sys.argv[1]
-    data, summary = DATA / name, METRICS / "datasets" / f"{name}.json"
-    split_stage(data / "tables", data / "sessions", Params().dataset(name).split, data / "split", summary)
+main("split")

@@ -1,8 +1,5 @@
-import sys
+"""Train a model, choose its epoch on validation, and train it again with validation added."""
 
-from nextitem.core.stage import stage
-from nextitem.core.world import together
-from nextitem.project.jobs import train_stage
+from nextitem.pipeline.runner import main
 
-with stage(), together() as own:
-    train_stage(sys.argv[1], own)
+main("train")

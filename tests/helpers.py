@@ -1,28 +1,34 @@
 import json
 import os
 import re
-import runpy
 import subprocess
 import sys
-from contextlib import chdir, nullcontext
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-import pytest
 from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from nextitem.cli import app
-from nextitem.core.arrays import Ragged
-from nextitem.core.feature import KINDS
-from nextitem.core.log import Log
-from nextitem.core.queries import Queries
-from nextitem.core.split import Split
+from nextitem.data.arrays import Ragged
+from nextitem.data.log import Log
+from nextitem.data.queries import Queries
+from nextitem.data.split import Split
 from nextitem.datasets.ingest import ingest
 from nextitem.datasets.settings import ColumnSettings
+from nextitem.models.base import Profile
+from nextitem.pipeline import fit as pipeline_fit
+from nextitem.pipeline.assignments import parse_assignments
+from nextitem.pipeline.check import check
+from nextitem.pipeline.params import Params
+from nextitem.pipeline.runner import STAGES, run_stage
 from nextitem.prepare.sessionize import sessionize
 from nextitem.prepare.split import split_stage
+from nextitem.training.job import Job
+from nextitem.training.runs import train_run
+from nextitem.training.settings import Run
 
 ROOT = Path(__file__).parents[1]
 
@@ -106,21 +112,26 @@ def read_params(project):
 
 def run_stages(folder):
     """Every stage of a project in this process, which spares dozens of start-ups. No dependency is tracked."""
-    params = read_params(folder)
-    stages = [(stage, "datasets") for stage in ("download", "ingest", "sessionize", "split")]
-    stages += [(stage, stage) for stage in KINDS]
-    stages += [(stage, block) for block in ("runs", "cascades") for stage in ("train", "evaluate")]
-    stages += [(stage, "exports") for stage in ("choose", "refit", "export", "publish")]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        patch.setattr("nextitem.core.stage.command", nullcontext)
-        for stage, name in [
-            ("check", ""),
-            *((stage, name) for stage, block in stages for name in params[block]),
-            ("report", ""),
-        ]:
-            patch.setattr(sys, "argv", [stage, name])
-            runpy.run_path(str(ROOT / "stages" / f"{stage}.py"))
+    with chdir(folder):
+        params = Params.of_project()
+        check(params, warn=True)
+        for stage in STAGES.values():
+            for name in params.block(stage.block) if stage.block else [""]:
+                run_stage(params, stage, name)
+
+
+def fit(path, format_name, model, out, assignments=()):
+    """What `nextitem fit` does, with its errors raised."""
+    return pipeline_fit.fit(path, format_name, model, out, parse_assignments(assignments, pipeline_fit.BLOCKS))
+
+
+def train_with_sources(run, split, features, out, curves):
+    """Train a model on a split. A cascade's sources are trained first, and `features` has each model's folders."""
+    config, _ = run.resolve(Profile.of(Split.load(split).view("train")))
+    sources = {name: out.with_name(f"{out.name}-{name}") for name in getattr(config, "sources", ())}
+    for name, folder in sources.items():
+        train_run(Job(Run(name, {}, run.train_values), split, features.get(name, [])), folder, curves)
+    train_run(Job(run, split, features[run.model], list(sources.values())), out, curves)
 
 
 def invoke(folder, *arguments):

@@ -6,11 +6,11 @@ import pytest
 from helpers import ROOT, Ingested, invoke, read_json, read_params, run_stages
 
 import nextitem
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
 from nextitem.datasets.synthetic.shop import ShopSettings
 from nextitem.datasets.synthetic.write import write_shop
-from nextitem.project.check import check
-from nextitem.project.params import Params
+from nextitem.pipeline.check import check
+from nextitem.pipeline.params import Params
 from nextitem.training.job import Job
 from nextitem.training.settings import Run
 from nextitem.training.tuning import open_study, search

@@ -11,13 +11,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, commit, environment, invoke, run, run_stages
+from helpers import ROOT, commit, environment, fit, invoke, run, run_stages
 from ruamel.yaml import YAML
 
 import nextitem
-from nextitem.core.errors import InputError
-from nextitem.core.model_files import EXCLUSIONS, MANIFEST, PARTS
-from nextitem.project.fit import fit
+from nextitem.base.errors import InputError
+from nextitem.data.model_files import EXCLUSIONS, MANIFEST, PARTS
 
 CHANGES = {"os.rename", "os.link", "os.symlink", "os.remove", "os.mkdir", "os.rmdir", "shutil.copyfile"}
 
@@ -104,9 +103,9 @@ def test_a_kill_at_each_step_of_publishing_leaves_one_whole_export(models, tmp_p
     from nextitem.export.publish import publish
 
     monkeypatch.setattr(os, "fsync", lambda _: None)  # a kill loses nothing that is in the page cache
-    monkeypatch.setattr("nextitem.core.swap._GRACE_SECONDS", 0)
+    monkeypatch.setattr("nextitem.data.swap._GRACE_SECONDS", 0)
     if not has_links:
-        monkeypatch.setattr("nextitem.core.swap._can_link", lambda _: False)
+        monkeypatch.setattr("nextitem.data.swap._can_link", lambda _: False)
     old = export_of(models[0], tmp_path / "old", "sessions.csv")
     new = export_of(models[1], tmp_path / "new", "users.csv")
     versions = {"pop": contents(old), "s-pop": contents(new)}

@@ -6,14 +6,14 @@ import polars as pl
 import pytest
 from helpers import histories_of, prepare, queries_of, scores_of
 
-from nextitem.core.errors import InputError
-from nextitem.core.split import TEST, VALID, Split
+from nextitem.base.errors import InputError
+from nextitem.data.split import TEST, VALID, Split
 from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
-from nextitem.evaluation.ranking import Ranker
-from nextitem.models.parts.saved import Trained
-from nextitem.models.reranking.counts import count
-from nextitem.models.reranking.features import describe, feature_names
-from nextitem.models.reranking.trees import DEPTH, Trees
+from nextitem.models.cascade.counts import count
+from nextitem.models.cascade.features import describe, feature_names
+from nextitem.models.cascade.trees import DEPTH, Trees
+from nextitem.models.saved import Trained
+from nextitem.ranking.ranker import Ranker
 from nextitem.training import cascade
 from nextitem.training.features import RunFeatures
 from nextitem.training.settings import Run, TrainSettings

@@ -7,12 +7,11 @@ import sys
 
 import polars as pl
 import pytest
-from helpers import read_json, run
+from helpers import fit, read_json, run
 
 import nextitem
-from nextitem.core.errors import InputError
-from nextitem.project.assignments import parse_assignments
-from nextitem.project.fit import fit
+from nextitem.base.errors import InputError
+from nextitem.pipeline.assignments import parse_assignments
 from nextitem.serving.files import recommend_file
 
 

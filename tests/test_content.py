@@ -6,17 +6,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from helpers import read_json
+from helpers import fit, read_json
 
 import nextitem
-from nextitem.core.controls import shuffled_events
-from nextitem.core.errors import InputError
-from nextitem.core.split import TEST, Split
+from nextitem.base.errors import InputError
+from nextitem.data.controls import shuffled_events
+from nextitem.data.split import TEST, Split
 from nextitem.datasets.synthetic.shop import ShopSettings
 from nextitem.datasets.synthetic.write import write_shop
 from nextitem.embeddings.embed import embed
 from nextitem.embeddings.settings import parse_embed
-from nextitem.project.fit import fit
 from nextitem.serving.recommender import UnknownItemWarning
 from nextitem.training.features import RunFeatures
 from nextitem.training.settings import TrainSettings

@@ -8,25 +8,24 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import histories_of, queries_of, read_json, scores_of
+from helpers import histories_of, queries_of, read_json, scores_of, train_with_sources
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import nextitem
-from nextitem.core.arrays import offsets_of, ranges
-from nextitem.core.hardware import repeatable
-from nextitem.core.model_files import EXCLUSIONS, MANIFEST
-from nextitem.core.queries import Queries
-from nextitem.core.split import TEST, VALID, Split
-from nextitem.core.storage import read_arrays
+from nextitem.base.hardware import repeatable
+from nextitem.base.storage import read_arrays
+from nextitem.data.arrays import offsets_of, ranges
+from nextitem.data.model_files import EXCLUSIONS, MANIFEST
+from nextitem.data.queries import Queries
+from nextitem.data.split import TEST, VALID, Split
 from nextitem.embeddings.embed import embed
 from nextitem.embeddings.settings import Item2VecSettings, LineSettings
 from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
 from nextitem.models import model_class, model_names
-from nextitem.models.parts.base import Profile, Range
-from nextitem.models.parts.neural import NeuralModel
-from nextitem.models.parts.saved import Trained
-from nextitem.project.fit import train_with_sources
+from nextitem.models.base import Profile, Range
+from nextitem.models.neural import NeuralModel
+from nextitem.models.saved import Trained
 from nextitem.training.features import RunFeatures
 from nextitem.training.fitting import fit_model
 from nextitem.training.loop import Trainer

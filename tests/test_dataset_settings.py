@@ -6,14 +6,14 @@ import numpy as np
 import polars as pl
 import pytest
 
-from nextitem.core.errors import InputError
-from nextitem.core.storage import digest
+from nextitem.base.errors import InputError
+from nextitem.base.storage import digest
 from nextitem.datasets.ingest import ingest
 from nextitem.datasets.settings import ColumnSettings
+from nextitem.pipeline.assignments import parse_assignments
 from nextitem.prepare.sessionize import sessionize
 from nextitem.prepare.settings import SessionizeSettings, SplitSettings
 from nextitem.prepare.split import write_split
-from nextitem.project.assignments import parse_assignments
 
 BLOCKS = {"columns": ColumnSettings, "sessionize": SessionizeSettings, "split": SplitSettings}
 

@@ -6,7 +6,7 @@ import pytest
 from helpers import invoke, prepare
 
 import nextitem
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
 
 
 def log_with(tmp_path, column, liked, refused):

@@ -9,11 +9,11 @@ import torch
 from helpers import histories_of, queries_of, scores_of
 from torch.nn.functional import normalize
 
-from nextitem.core.errors import InputError
-from nextitem.core.split import Split
+from nextitem.base.errors import InputError
+from nextitem.data.split import Split
 from nextitem.models import model_class
-from nextitem.models.parts.batch import Batch
-from nextitem.models.parts.inputs import Inputs, Sizes
+from nextitem.models.inputs import Inputs, Sizes
+from nextitem.models.layers.batch import Batch
 
 LENGTH = 6
 

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ir_measures import RR, R, nDCG
 
-from nextitem.core.arrays import Ragged
-from nextitem.core.errors import InputError
-from nextitem.evaluation.metrics import measure
-from nextitem.evaluation.ranking import Ranker, best
-from nextitem.evaluation.ranks import MISS
+from nextitem.base.errors import InputError
+from nextitem.data.arrays import Ragged
 from nextitem.prepare.vocabulary import number_catalogue
+from nextitem.ranking.metrics import measure
+from nextitem.ranking.ranker import Ranker, best
+from nextitem.ranking.ranks import MISS
 
 
 def ranker(scores, exclude_seen=False, popularity=None):

@@ -6,14 +6,13 @@ from functools import cache
 import numpy as np
 import polars as pl
 import pytest
-from helpers import histories_of, invoke, queries_of, scores_of
+from helpers import fit, histories_of, invoke, queries_of, scores_of
 
 import nextitem
-from nextitem.core.errors import InputError
-from nextitem.core.graph import Graph
-from nextitem.core.split import TEST, Split
-from nextitem.models.reranking.features import feature_names
-from nextitem.project.fit import fit
+from nextitem.base.errors import InputError
+from nextitem.data.graph import Graph
+from nextitem.data.split import TEST, Split
+from nextitem.models.cascade.features import feature_names
 from nextitem.serving.recommender import UnknownItemWarning
 
 

@@ -18,7 +18,7 @@ import xlsxwriter
 from helpers import Ingested, prepare
 from polars.testing import assert_frame_equal
 
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
 
 
 def week(number):

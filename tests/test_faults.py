@@ -10,11 +10,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from helpers import edit, environment, invoke, repro, run, run_stages
-
+from helpers import edit, environment, fit, invoke, repro, run, run_stages
 from nextitem.core.stage import stage
-from nextitem.core.storage import digest, staged_folder, write_text
-from nextitem.project.fit import fit
+
+from nextitem.base.storage import digest, staged_folder, write_text
 
 # Runs a stage, and kills it at the moment when it would first move something into place.
 KILLER = """

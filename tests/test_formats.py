@@ -8,14 +8,13 @@ from datetime import datetime
 import polars as pl
 import py7zr
 import pytest
-from helpers import Ingested, prepare
+from helpers import Ingested, fit, prepare
 from polars.testing import assert_frame_equal
 
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
 from nextitem.datasets.formats import find_format
 from nextitem.datasets.synthetic.shop import ShopSettings, generate
 from nextitem.datasets.synthetic.write import write_shop
-from nextitem.project.fit import fit
 
 PUBLIC = ["yoochoose", "diginetica", "kkbox", "jdata", "movielens", "mind"]
 SMALL = ShopSettings(sessions=1500, items=150, users=200, days=20)

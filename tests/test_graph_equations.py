@@ -10,18 +10,18 @@ import torch
 from helpers import histories_of, prepare, queries_of, scores_of
 from torch.nn.functional import leaky_relu, logsigmoid, normalize
 
-from nextitem.core.graph import Graph
+from nextitem.data.graph import Graph
 from nextitem.datasets.synthetic.shop import ShopSettings
 from nextitem.datasets.synthetic.write import write_shop
 from nextitem.knowledge.build import GraphSettings, build_graph
 from nextitem.models import model_class
-from nextitem.models.parts.batch import Batch
-from nextitem.models.parts.gate import SimilarityGate
-from nextitem.models.parts.inputs import Content, Inputs
-from nextitem.models.parts.kg_attention import KGAttention
-from nextitem.models.parts.translation import Translation, TranslationConfig
-from nextitem.models.parts.triples import Neighbourhoods, Triples
-from nextitem.models.parts.walked import WalkConfig, most_visited
+from nextitem.models.graph.gate import SimilarityGate
+from nextitem.models.graph.kg_attention import KGAttention
+from nextitem.models.graph.translation import Translation, TranslationConfig
+from nextitem.models.graph.triples import Neighbourhoods, Triples
+from nextitem.models.graph.walked import WalkConfig, most_visited
+from nextitem.models.inputs import Content, Inputs
+from nextitem.models.layers.batch import Batch
 from nextitem.training.features import RunFeatures
 from nextitem.training.settings import TrainSettings
 

@@ -3,10 +3,10 @@
 import pytest
 import torch
 
-from nextitem.core import world
-from nextitem.core.errors import InputError
-from nextitem.core.hardware import choose_device
-from nextitem.core.settings import DeviceSettings
+from nextitem.base import processes
+from nextitem.base.errors import InputError
+from nextitem.base.hardware import choose_device
+from nextitem.base.settings import DeviceSettings
 
 
 @pytest.fixture
@@ -40,6 +40,6 @@ def test_under_torchrun_only_a_stage_that_uses_a_gpu_selects_one(selected, monke
         "get_world_size": 1,
     }.items():
         monkeypatch.setattr(torch.distributed, name, lambda *_, value=value: value)
-    with world.together():
+    with processes.together():
         assert (choose_device(DeviceSettings(device="cpu")).type, selected) == ("cpu", [])
         assert (choose_device(DeviceSettings()).type, selected) == ("cuda", [1])

@@ -15,8 +15,8 @@ from helpers import Ingested, read_json
 from PIL import Image
 from torchvision.models import ResNet50_Weights
 
-from nextitem.core.arrays import unit_rows
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
+from nextitem.data.arrays import unit_rows
 from nextitem.features.fetch import FetchSettings, fetch
 from nextitem.features.image import ImageSettings, encode_images
 from nextitem.features.pictures import PictureError, decode, middle

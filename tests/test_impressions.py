@@ -3,17 +3,16 @@
 import numpy as np
 import polars as pl
 import pytest
-from helpers import histories_of, prepare, queries_of
+from helpers import fit, histories_of, prepare, queries_of
 from sklearn.metrics import ndcg_score, roc_auc_score
 
-from nextitem.core.errors import InputError
-from nextitem.core.split import TEST, VALID
+from nextitem.base.errors import InputError
+from nextitem.data.split import TEST, VALID
 from nextitem.datasets.synthetic.shop import ShopSettings
 from nextitem.datasets.synthetic.write import write_shop
-from nextitem.evaluation.metrics import measure
-from nextitem.evaluation.ranking import Ranker
 from nextitem.prepare.vocabulary import number_catalogue
-from nextitem.project.fit import fit
+from nextitem.ranking.metrics import measure
+from nextitem.ranking.ranker import Ranker
 
 
 @pytest.mark.parametrize("ties", [False, True])

@@ -10,16 +10,16 @@ import torch
 from helpers import prepare
 from torch.nn.functional import logsigmoid
 
-from nextitem.core.arrays import unit_rows
-from nextitem.core.controls import shuffled_graph
-from nextitem.core.errors import InputError
-from nextitem.core.graph import Graph
-from nextitem.core.split import Split
+from nextitem.base.errors import InputError
+from nextitem.data.arrays import unit_rows
+from nextitem.data.controls import shuffled_graph
+from nextitem.data.graph import Graph
+from nextitem.data.split import Split
 from nextitem.embeddings.embed import embed
 from nextitem.embeddings.settings import parse_embed
 from nextitem.embeddings.transe import descend
+from nextitem.embeddings.walks import walk
 from nextitem.knowledge.build import GraphSettings, build_graph
-from nextitem.knowledge.walks import walk
 
 
 @pytest.fixture

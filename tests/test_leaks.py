@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 from helpers import histories_of, invoke, prepare, read_json
 
-from nextitem.core.split import TEST, VALID
-from nextitem.core.storage import read_arrays
+from nextitem.base.storage import read_arrays
+from nextitem.data.split import TEST, VALID
 
 START = datetime(2024, 1, 1)
 ITEMS = 200
@@ -123,7 +123,7 @@ def shop_log(seed):
     ],
 )
 def test_whatever_changes_in_the_test_period_no_weight_changes(tmp_path, monkeypatch, model, settings):
-    monkeypatch.setattr("nextitem.project.fit._trains_on_all_events", lambda *_: False)
+    monkeypatch.setattr("nextitem.pipeline.fit._trains_on_all_events", lambda *_: False)
     cuts = ["split.test=2023-11-18T12:00", "split.valid=2023-11-17T02:00", "sessionize.max_user_events=150"]
     for seed in 0, 1:
         fitted(shop_log(seed), tmp_path / str(seed), model, "train.epochs=2", *cuts, *settings)

@@ -14,7 +14,7 @@ import pytest
 import torch
 from PIL import Image, ImageFile
 
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
 from nextitem.features.extraction import extract
 from nextitem.features.fetch import FetchSettings, fetch
 from nextitem.features.pictures import PictureError, decode

@@ -10,8 +10,8 @@ from helpers import ROOT, commit, edit, invoke, read_json, repro, run, run_stage
 from ruamel.yaml import YAML
 
 from nextitem.datasets.formats import find_format
-from nextitem.project.params import Dataset
-from nextitem.project.template import presets as known_presets
+from nextitem.pipeline.params import Dataset
+from nextitem.pipeline.template import presets as known_presets
 
 SMALL = """
 datasets:

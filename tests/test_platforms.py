@@ -12,15 +12,15 @@ import pytest
 from helpers import ROOT, invoke, run
 from packaging.specifiers import SpecifierSet
 
-from nextitem.project.tune import tune
+from nextitem.pipeline.tune import tune
 
 # Prints the order in which the two libraries were loaded, and the number of threads that learning has left behind.
 LEARN_AS_ON_MACOS = """
 import os, sys
 from types import SimpleNamespace
 import numpy as np
-from nextitem.core.arrays import Ragged
-from nextitem.training import ranker
+from nextitem.data.arrays import Ragged
+from nextitem.models.cascade import boosting
 
 class Imports:
     def find_spec(self, name, *_):

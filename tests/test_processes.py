@@ -7,8 +7,8 @@ import pytest
 import torch
 from helpers import edit, invoke, read_json, repro, run, run_stages
 
-from nextitem.core.storage import digest
-from nextitem.core.vectors import read_vectors
+from nextitem.base.storage import digest
+from nextitem.data.vectors import read_vectors
 from nextitem.training.optimizer import padded_unique
 
 LAUNCH = "torchrun --nnodes 1 --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
@@ -16,18 +16,18 @@ REPLICAS = """
 import sys
 from pathlib import Path
 
-from nextitem.core import world
+from nextitem.base import processes
 from nextitem.features.vilbert import VilbertSettings, encode_pairs
 from nextitem.training.settings import Run
 from nextitem.training.train import train
 
 shop, out = map(Path, sys.argv[1:])
-with world.together():
+with processes.together():
     for model in "glance", "mmks", "mkgat":
-        own = out / model / str(world.rank)
+        own = out / model / str(processes.rank())
         train(Run(model, {}, {"epochs": 2, "negatives": 50}), shop / "split", [shop / "graph"], own, own)
     pairs = VilbertSettings(epochs=1, visual_dim=32)
-    encode_pairs(shop / "tables", shop / "regions", pairs, out / "vilbert" / str(world.rank))
+    encode_pairs(shop / "tables", shop / "regions", pairs, out / "vilbert" / str(processes.rank()))
 """
 
 

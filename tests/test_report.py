@@ -11,7 +11,7 @@ import pytest
 from helpers import edit, histories_of, invoke, read_json, run_stages
 from scipy import stats
 
-from nextitem.core.split import TEST, Split
+from nextitem.data.split import TEST, Split
 from nextitem.evaluation.cases import describe_cases
 from nextitem.report.statistics import Resampler, holm
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nextitem.core.arrays import stable_order
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
+from nextitem.data.arrays import stable_order
 from nextitem.prepare.sessionize import make_sessions
 from nextitem.prepare.settings import SessionizeSettings
 

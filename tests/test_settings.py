@@ -20,13 +20,13 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from helpers import ROOT, invoke, prepare, read_params, run_stages, scores_of
+from helpers import ROOT, fit, invoke, prepare, read_params, run_stages, scores_of
 from PIL import Image
 
-from nextitem.core.errors import InputError
-from nextitem.core.settings import UnusedSettingError
-from nextitem.core.split import VALID, Split
-from nextitem.core.storage import write_arrays, write_json
+from nextitem.base.errors import InputError
+from nextitem.base.settings import UnusedSettingError
+from nextitem.base.storage import write_arrays, write_json
+from nextitem.data.split import VALID, Split
 from nextitem.datasets import download
 from nextitem.datasets.synthetic.shop import ShopSettings
 from nextitem.datasets.synthetic.write import LAYOUTS, write_shop
@@ -34,7 +34,6 @@ from nextitem.embeddings import settings as embeddings
 from nextitem.embeddings.embed import embed
 from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
 from nextitem.export.choose import choose
-from nextitem.export.lists import export
 from nextitem.export.settings import ExportSettings
 from nextitem.features.image import ImageSettings, encode_images
 from nextitem.features.regions import RegionSettings, find_regions
@@ -45,15 +44,15 @@ from nextitem.features.text import encode_text, parse_text
 from nextitem.features.vilbert import VilbertSettings, encode_pairs
 from nextitem.knowledge.build import GraphSettings, build_graph
 from nextitem.models import model_class, model_names
-from nextitem.models.parts.base import Profile
-from nextitem.models.parts.saved import Trained
-from nextitem.project.check import check
-from nextitem.project.fit import fit
-from nextitem.project.jobs import train_stage
-from nextitem.project.params import Params
-from nextitem.project.studies import study_names
+from nextitem.models.base import Profile
+from nextitem.models.saved import Trained
+from nextitem.pipeline.check import check
+from nextitem.pipeline.jobs import train_stage
+from nextitem.pipeline.params import Params
+from nextitem.pipeline.studies import study_names
 from nextitem.report.report import write_report
 from nextitem.report.settings import ReportSettings
+from nextitem.serving.all_lists import export
 from nextitem.training.effects import ignored_by, unused
 from nextitem.training.features import RunFeatures
 from nextitem.training.fitting import fit_model

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from gensim.models import Word2Vec
 
-from nextitem.core.arrays import Ragged
-from nextitem.core.skipgram import word2vec
+from nextitem.data.arrays import Ragged
+from nextitem.data.skipgram import word2vec
 
 HIERARCHICAL = {"hs": 1, "negative": 0}
 

@@ -9,8 +9,8 @@ from helpers import histories_of
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nextitem.core.errors import InputError
-from nextitem.core.split import TEST, TRAIN, VALID
+from nextitem.base.errors import InputError
+from nextitem.data.split import TEST, TRAIN, VALID
 from nextitem.datasets.synthetic.shop import ShopSettings, generate
 from nextitem.datasets.tables import Facts
 from nextitem.prepare.sessionize import make_sessions

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from helpers import invoke, read_json, read_params, run_stages
 
-from nextitem.project.studies import study_names
+from nextitem.pipeline.studies import study_names
 
 TOY = ["--set", "download.sessions=150", "--set", "download.items=24", "--set", "download.users=60", "--model", "pop"]
 SMALL = {"vmkgat": ["regions.size=64", "vilbert.epochs=1", "vilbert.visual_dim=16"], "pdnn": ["embed.walks=2"]}

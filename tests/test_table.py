@@ -8,7 +8,7 @@ import pytest
 from helpers import Ingested
 from polars.testing import assert_frame_equal
 
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
 
 START = datetime(2024, 3, 12, 9, 5)
 ROWS = [

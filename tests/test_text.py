@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 from helpers import Ingested
 
-from nextitem.core.arrays import Ragged
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
+from nextitem.data.arrays import Ragged
 from nextitem.features.sentences import SentenceSettings, encode_sentences, load_encoder
 from nextitem.features.sif import SifSettings, encode_sif, sif
 from nextitem.features.text import encode_text, parse_text

@@ -4,14 +4,13 @@ import csv
 
 import numpy as np
 import pytest
-from helpers import prepare, read_json, run
+from helpers import fit, prepare, read_json, run
 
 import nextitem
-from nextitem.core.errors import InputError
-from nextitem.core.split import TEST, Split
+from nextitem.base.errors import InputError
+from nextitem.data.split import TEST, Split
 from nextitem.datasets.synthetic.shop import ShopSettings
 from nextitem.datasets.synthetic.write import write_shop
-from nextitem.project.fit import fit
 from nextitem.serving.recommender import UnknownItemWarning
 
 TOP_N = ["sessionize.by=user", "split.protocol=random-per-user"]

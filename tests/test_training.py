@@ -9,17 +9,17 @@ import torch
 from helpers import prepare, queries_of
 from torch.nn.functional import cross_entropy, logsigmoid
 
-from nextitem.core.errors import InputError
-from nextitem.core.hardware import choose_dtype
-from nextitem.core.split import TEST, VALID, Split
-from nextitem.evaluation.metrics import measure
-from nextitem.evaluation.ranking import Ranker
+from nextitem.base.errors import InputError
+from nextitem.base.hardware import choose_dtype
+from nextitem.data.split import TEST, VALID, Split
 from nextitem.models import model_class
-from nextitem.models.parts.base import Profile
-from nextitem.models.parts.inputs import Inputs
-from nextitem.models.parts.layers import Dropout, Table, inner_products
-from nextitem.models.parts.repeats import RepeatConfig, add_repeat_bonus
-from nextitem.models.parts.saved import Trained
+from nextitem.models.base import Profile
+from nextitem.models.inputs import Inputs
+from nextitem.models.layers.basic import Dropout, Table, inner_products
+from nextitem.models.layers.repeats import RepeatConfig, add_repeat_bonus
+from nextitem.models.saved import Trained
+from nextitem.ranking.metrics import measure
+from nextitem.ranking.ranker import Ranker
 from nextitem.training.batches import Batches, Negatives
 from nextitem.training.fitting import fit_model
 from nextitem.training.loop import Trainer

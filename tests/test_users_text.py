@@ -7,11 +7,10 @@ import json
 
 import polars as pl
 import pytest
-from helpers import invoke
+from helpers import fit, invoke
 
-from nextitem.core.console import command, notes
-from nextitem.core.errors import InputError
-from nextitem.project.fit import fit
+from nextitem.base.console import command, notes
+from nextitem.base.errors import InputError
 
 FORMULAS = ["=1+1", "+a", "-2+3", "@SUM(A1)", "'=1+1"]
 PLAIN = ["-7", "-0.5", "+49", "a=b", "'tis", "a\u200db"]

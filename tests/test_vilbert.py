@@ -9,17 +9,17 @@ from PIL import Image
 from torchvision.models.detection import MaskRCNN_ResNet50_FPN_Weights, maskrcnn_resnet50_fpn
 from transformers import AutoModel, DetrForObjectDetection
 
-from nextitem.core.errors import InputError
-from nextitem.core.split import Split
-from nextitem.core.storage import read_arrays, write_arrays, write_json
-from nextitem.core.vectors import read_vectors
+from nextitem.base.errors import InputError
+from nextitem.base.storage import read_arrays, write_arrays, write_json
+from nextitem.data.split import Split
+from nextitem.data.vectors import read_vectors
 from nextitem.features.bert import Bert
 from nextitem.features.detectors import load_detector
 from nextitem.features.regions import RegionSettings, read_regions
 from nextitem.features.two_streams import CoAttention, Shape, States, stack, through
 from nextitem.features.vilbert import VilbertSettings, encode_pairs
 from nextitem.models import model_class
-from nextitem.models.parts.base import Profile
+from nextitem.models.base import Profile
 from nextitem.training.features import RunFeatures
 from nextitem.training.loop import Trainer
 from nextitem.training.settings import Run, TrainSettings

@@ -1,34 +1,37 @@
 """The `nextitem` command. Each subcommand imports what it needs, so that --help is quick."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
+from typing import Annotated
 
+import typer
+
+import nextitem
+from nextitem.base.console import command
+from nextitem.base.startup import speed_up
 from nextitem.cli import projects, serving
 from nextitem.cli.options import new_app
-from nextitem.core.console import command
-from nextitem.core.process import speed_up
 
 app = new_app("From interaction logs to evaluated next-item recommenders.")
-for function in projects.init, projects.fit, projects.tune, serving.recommend, serving.explain:
+for function in projects.init, projects.upgrade, projects.fit, projects.tune, serving.recommend, serving.explain:
     app.command()(function)
 app.add_typer(projects.add, name="add")
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"nextitem {nextitem.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
-    if _is_in_another_project():
-        arguments = [sys.executable, "-m", "stages.cli", *sys.argv[1:]]
-        if os.name == "posix":
-            os.execv(sys.executable, arguments)
-        sys.exit(subprocess.call(arguments))
     speed_up()
     with command():
         app(prog_name="nextitem")
-
-
-def _is_in_another_project() -> bool:
-    """A project's own copy of the code has the user's models and edits. A model's folder is never a project."""
-    is_project = all(Path(name).is_file() for name in ("dvc.yaml", "stages/cli.py", "src/nextitem/cli/__init__.py"))
-    is_ours = is_project and Path("src/nextitem/cli/__init__.py").samefile(__file__)
-    return is_project and not is_ours and not Path("model.json").exists() and sys.argv[1:2] != ["init"]

@@ -1,10 +1,14 @@
 """What the subcommands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting; may repeat.")]
+Plugins = Annotated[
+    list[Path] | None, typer.Option("--plugin", help="A file or folder with a model of your own; may repeat.")
+]
 
 
 def new_app(summary: str) -> typer.Typer:

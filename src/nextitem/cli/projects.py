@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
-from nextitem.cli.options import Assignments, new_app
-from nextitem.core.console import notes
-from nextitem.core.errors import InputError
+from nextitem.base.console import notes
+from nextitem.base.errors import InputError
+from nextitem.cli.options import Assignments, Plugins, new_app
 
 add = new_app("Put a dataset, runs, a study or an export into params.yaml, with all that they need.")
 
@@ -33,8 +33,8 @@ def init(
     empty: Annotated[bool, typer.Option("--empty", help="No datasets or runs, for `nextitem add` to fill.")] = False,
     samples: Annotated[bool, typer.Option("--samples", help="Use generated files in the six public layouts.")] = False,
 ) -> None:
-    """Create a DVC project with its own copy of the code."""
-    from nextitem.project.init import add_samples, init_project
+    """Create a DVC project."""
+    from nextitem.pipeline.init import add_samples, init_project
 
     if bool(source) + empty + samples > 1 or (not source and (format_name or models or assignments)):
         raise InputError("Give one of --from, --empty and --samples. --format, --model and --set belong to --from.")
@@ -43,17 +43,34 @@ def init(
     notes.info("Created %s. Run `%s` in it.", folder, "nextitem add" if empty else "dvc repro")
 
 
+def upgrade(
+    set_edits_aside: Annotated[
+        bool, typer.Option("--set-edits-aside", help="Go on where nextitem's files were edited, and keep copies.")
+    ] = False,
+) -> None:
+    """Bring this project's files up to the installed version."""
+    from nextitem.pipeline.params import Params
+    from nextitem.pipeline.upgrade import upgrade as upgrade_project
+
+    Params.of_project()
+    upgrade_project(Path(), set_edits_aside)
+
+
 def fit(
     path: Annotated[Path, typer.Argument(help="A file, a folder, an archive or a quoted glob.")],
     out: Annotated[Path, typer.Option(help="The folder for the model and its metrics.")],
     model: Annotated[str, typer.Option(help="The model's name.")] = "cascade",
     format_name: Format = None,
     assignments: Assignments = None,
+    plugins: Plugins = None,
 ) -> None:
     """Read a log, train one model and evaluate it, without DVC."""
-    from nextitem.project.fit import fit as fit_once
+    from nextitem.base.plugins import use_plugins
+    from nextitem.pipeline.fit import BLOCKS
+    from nextitem.pipeline.fit import fit as fit_once
 
-    metrics = fit_once(path, format_name or "table", model, out, assignments or ())
+    use_plugins(plugins or ())
+    metrics = fit_once(path, format_name or "table", model, out, _given(assignments, BLOCKS))
     print(metrics["question"])
     print(f"{model} on {metrics['cases']:,} test cases" + " of synthetic data" * metrics["synthetic"])
     for name, value in metrics.items():
@@ -69,8 +86,9 @@ def tune(
     storage: Annotated[str | None, typer.Option(help="A database URL for Optuna. Default: a file in tuning/.")] = None,
 ) -> None:
     """Search a run's settings on validation. A second call goes on from the first."""
-    from nextitem.project.tune import tune as tune_run
+    from nextitem.pipeline.tune import tune as tune_run
 
+    _root()
     print(json.dumps(tune_run(run, trials or (sys.maxsize if time else 30), time, write, storage)))
 
 
@@ -95,7 +113,8 @@ def add_runs(
     assignments: Assignments = None,
 ) -> None:
     """Models on a dataset."""
-    from nextitem.project.add import RUN_BLOCKS, Additions
+    from nextitem.pipeline.add import Additions
+    from nextitem.pipeline.entries import RUN_BLOCKS
 
     with Additions(_root()) as additions:
         additions.runs(additions.known(dataset), models, _given(assignments, RUN_BLOCKS, seeds=seeds, trials=trials))
@@ -114,8 +133,9 @@ def add_study(
     assignments: Assignments = None,
 ) -> None:
     """A paper's baselines, ablations and sweeps."""
-    from nextitem.project import studies
-    from nextitem.project.add import RUN_BLOCKS, Additions
+    from nextitem.pipeline import studies
+    from nextitem.pipeline.add import Additions
+    from nextitem.pipeline.entries import RUN_BLOCKS
 
     given = _given(assignments, RUN_BLOCKS, seeds=seeds, trials=trials)
     with Additions(_root()) as additions:
@@ -127,20 +147,27 @@ def add_export(
     dataset: DatasetName, k: Annotated[int, typer.Option("-k", min=1, help="The length of each list.")] = 20
 ) -> None:
     """The weekly job: the best run, trained on all events, and its lists."""
-    from nextitem.project.add import Additions
+    from nextitem.pipeline.add import Additions
 
     with Additions(_root()) as additions:
         additions.export(additions.known(dataset), k)
 
 
 def _root() -> Path:
-    from nextitem.project.editing import project_params
+    """The project in the current folder."""
+    from nextitem.pipeline.params import Params
+    from nextitem.pipeline.upgrade import has_copied_code
 
-    return project_params().parent
+    Params.of_project()
+    if has_copied_code(Path()):
+        notes.warning(
+            "This project still runs its own copy of nextitem 0.1.0. `nextitem upgrade` brings it up to date."
+        )
+    return Path()
 
 
 def _given(assignments: list[str] | None, blocks: Sequence[str], **train: int | None) -> dict[str, dict[str, Any]]:
-    from nextitem.project.assignments import parse_assignments
+    from nextitem.pipeline.assignments import parse_assignments
 
     return parse_assignments([*(assignments or ()), *(f"train.{key}={n}" for key, n in train.items() if n)], blocks)
 
@@ -154,7 +181,8 @@ def _add_dataset(
     export: bool,
     root: Path,
 ) -> None:
-    from nextitem.project.add import DATASET_BLOCKS, RUN_BLOCKS, USUAL_MODELS, Additions
+    from nextitem.pipeline.add import DATASET_BLOCKS, USUAL_MODELS, Additions
+    from nextitem.pipeline.entries import RUN_BLOCKS
 
     given = _given(assignments, DATASET_BLOCKS + RUN_BLOCKS)
     with Additions(root) as additions:

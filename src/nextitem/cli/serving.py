@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import nextitem
-from nextitem.cli.options import Assignments
-from nextitem.core.console import notes
-from nextitem.core.errors import InputError
-from nextitem.core.escapes import escape_controls
+from nextitem.base.console import notes
+from nextitem.base.errors import InputError
+from nextitem.base.escapes import escape_controls
+from nextitem.cli.options import Assignments, Plugins
 from nextitem.serving.cells import changed_cells
 from nextitem.serving.output_formats import output_format
 
@@ -42,6 +42,7 @@ def recommend(
     queries: Annotated[Path | None, typer.Option("--input", help="A session per line, or an events table.")] = None,
     output: Annotated[Path | None, typer.Option(help="A .csv, .csv.gz or .parquet file for the lists.")] = None,
     assignments: Assignments = None,
+    plugins: Plugins = None,
 ) -> None:
     """Give the next items for one session or user, or for a file of sessions."""
     if bool(items or user) == bool(queries) or (not queries and (output or assignments)):
@@ -50,10 +51,10 @@ def recommend(
         raise InputError("--actions and --ratings belong to one session's item ids, and --similar to item ids alone.")
     if output:
         output_format(output)  # a wrong name is refused before the work, not after it
-    recommender = _open(folder)
+    recommender = _open(folder, plugins)
     options = _options(recommender, actions, ratings, exclude_seen or similar, allowed)
     if queries:
-        from nextitem.project.assignments import parse_assignments
+        from nextitem.pipeline.assignments import parse_assignments
         from nextitem.serving.files import recommend_file
 
         columns = parse_assignments(assignments or (), ["columns"])["columns"]
@@ -77,13 +78,14 @@ def explain(
     exclude_seen: ExcludeSeen = False,
     allowed: Allowed = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    plugins: Plugins = None,
 ) -> None:
     """Say why the best items are recommended."""
     from nextitem.serving.explanations import as_text
 
     if not (items or user):
         raise InputError("Give item ids or --user.")
-    recommender = _open(folder)
+    recommender = _open(folder, plugins)
     options = _options(recommender, actions, ratings, exclude_seen, allowed)
     found = recommender.explain(items or (), k, user, target=target, **options)
     text = json.dumps(found, indent=2, ensure_ascii=False) if as_json else as_text(found)
@@ -99,8 +101,8 @@ def _print_lists(lists: dict[str, list["Recommendation"]]) -> None:
             lines.writerow([cells.get(query, query), rank, cells.get(item, item), f"{score:.7g}", source])
 
 
-def _open(folder: Path) -> "Recommender":
-    recommender = nextitem.load(folder)
+def _open(folder: Path, plugins: Plugins) -> "Recommender":
+    recommender = nextitem.load(folder, plugins or ())
     if recommender.rules.synthetic:
         notes.info("This model was trained on synthetic data.")
     return recommender

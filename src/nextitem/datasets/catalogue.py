@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from nextitem.core.console import notes
-from nextitem.core.errors import some
+from nextitem.base.console import notes
+from nextitem.base.errors import some
 from nextitem.datasets.agreement.leading_zeros import restored_in_events
 from nextitem.datasets.items import merge_items
 from nextitem.datasets.parsing.source import Source

@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from nextitem.core.console import notes, progress
-from nextitem.core.errors import InputError
-from nextitem.core.settings import Need, Settings, Values, merge
-from nextitem.core.storage import digest, staged_folder, write_json
+from nextitem.base.console import notes, progress
+from nextitem.base.errors import InputError
+from nextitem.base.settings import Need, Settings, Values, merge
+from nextitem.base.storage import digest, staged_folder, write_json
 from nextitem.datasets.formats import find_format
 
 _MOVIELENS = "https://files.grouplens.org/datasets/movielens"

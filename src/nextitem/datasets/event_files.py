@@ -2,8 +2,8 @@
 
 from pathlib import PurePath
 
-from nextitem.core.console import notes
-from nextitem.core.errors import InputError, some
+from nextitem.base.console import notes
+from nextitem.base.errors import InputError, some
 from nextitem.datasets.parsing.header_line import looks_like_a_table
 from nextitem.datasets.parsing.headers import EVENT_ROLES
 from nextitem.datasets.parsing.source import Source, matches

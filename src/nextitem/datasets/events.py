@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from nextitem.core.errors import InputError, some
-from nextitem.core.split import TEST, TRAIN, VALID
+from nextitem.base.errors import InputError, some
+from nextitem.data.split import TEST, TRAIN, VALID
 from nextitem.datasets.parsing.headers import BASKET, EVENT_ROLES, assign, candidates, plain
 from nextitem.datasets.parsing.ids import ids, item_ids
 from nextitem.datasets.parsing.sheet import FILE, ROW, Sheet

@@ -5,9 +5,9 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from nextitem.core.console import notes
-from nextitem.core.errors import InputError, some
-from nextitem.core.storage import staged_folder
+from nextitem.base.console import notes
+from nextitem.base.errors import InputError, some
+from nextitem.base.storage import staged_folder
 from nextitem.datasets.catalogue import read_catalogue
 from nextitem.datasets.content import (
     GIVEN_TRIPLES,
@@ -28,11 +28,14 @@ from nextitem.datasets.side_files import SIDE_FILES, read_triples
 from nextitem.datasets.tables import SYNTHETIC_MARK, Facts, Tables
 
 
-def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path) -> None:
+def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path, items_file: Path | None = None) -> None:
+    """`items_file` takes the place of any items table among the dataset's own files."""
     layout, source = find_format(format_name), Source(path, settings)
     with staged_folder(out) as draft, TemporaryDirectory(dir=draft.parent) as scratch:
         source.add_beside(SIDE_FILES)
         source.unpack((*layout.files, *SIDE_FILES, SYNTHETIC_MARK), Path(scratch))
+        if items_file:
+            source.use_as(items_file, "items")
         layout.require_files(source)
         tables, items = read_catalogue(source, _read_period(source, layout), layout.own_log)
         if tables.events.is_empty():

@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 
 import polars as pl
 
-from nextitem.core.console import notes
-from nextitem.core.errors import InputError, some
+from nextitem.base.console import notes
+from nextitem.base.errors import InputError, some
 from nextitem.datasets.parsing.headers import candidates
 from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.source import Source

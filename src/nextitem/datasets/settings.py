@@ -6,7 +6,7 @@ from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from nextitem.core.settings import Names, Settings, listed
+from nextitem.base.settings import Names, Settings, listed
 
 
 def _encoding(name: str) -> str:

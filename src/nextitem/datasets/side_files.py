@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from nextitem.core.console import notes
-from nextitem.core.errors import InputError, some
+from nextitem.base.console import notes
+from nextitem.base.errors import InputError, some
 from nextitem.datasets.agreement.leading_zeros import with_leading_zeros
 from nextitem.datasets.items import describe_items, named_columns, title_column
 from nextitem.datasets.parsing.headers import TRIPLE_ROLES, Role, assign, item_roles, plain

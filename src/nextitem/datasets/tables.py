@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from nextitem.core.storage import read_manifest, write_manifest
+from nextitem.base.storage import read_manifest, write_manifest
 
 if TYPE_CHECKING:
     from nextitem.datasets.parsing.sheet import Sheet

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from nextitem.core.console import notes
-from nextitem.core.controls import shuffled_events, shuffled_graph
-from nextitem.core.errors import InputError, diverged
-from nextitem.core.feature import CATEGORY_VECTORS, ITEM_VECTORS, PATHS, Feature
-from nextitem.core.graph import Graph
-from nextitem.core.split import VIEWS, Split, View
-from nextitem.core.storage import staged_folder, write_arrays
-from nextitem.core.vectors import write_vectors
+from nextitem.base.console import notes
+from nextitem.base.errors import InputError, diverged
+from nextitem.base.storage import staged_folder, write_arrays
+from nextitem.data.controls import shuffled_events, shuffled_graph
+from nextitem.data.feature import CATEGORY_VECTORS, ITEM_VECTORS, PATHS, Feature
+from nextitem.data.graph import Graph
+from nextitem.data.split import VIEWS, Split, View
+from nextitem.data.vectors import write_vectors
 from nextitem.embeddings.settings import EmbedSettings, Item2VecSettings, LineSettings, TransESettings
 
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from nextitem.core.arrays import Ragged, offsets_of
-from nextitem.core.errors import InputError
-from nextitem.core.graph import Graph
-from nextitem.core.skipgram import word2vec
-from nextitem.core.split import View
+from nextitem.base.errors import InputError
+from nextitem.data.arrays import Ragged, offsets_of
+from nextitem.data.graph import Graph
+from nextitem.data.skipgram import word2vec
+from nextitem.data.split import View
 from nextitem.embeddings.settings import Item2VecSettings, Node2VecSettings
-from nextitem.knowledge.walks import walk
+from nextitem.embeddings.walks import walk
 
 
 def item2vec(view: View, graph: Graph | None, settings: Item2VecSettings) -> tuple[np.ndarray, np.ndarray]:

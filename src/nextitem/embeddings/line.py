@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nextitem.core.arrays import unit_rows
-from nextitem.core.jit import njit
+from nextitem.base.jit import njit
+from nextitem.data.arrays import unit_rows
 from nextitem.embeddings.settings import LineSettings
 
 

@@ -4,9 +4,9 @@ from typing import ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from nextitem.core.controls import Signals
-from nextitem.core.errors import InputError, some, unknown
-from nextitem.core.settings import Need, Settings, Values, merge
+from nextitem.base.errors import InputError, some, unknown
+from nextitem.base.settings import Need, Settings, Values, merge
+from nextitem.data.controls import Signals
 
 
 class EmbedSettings(Settings):

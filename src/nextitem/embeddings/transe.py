@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nextitem.core.arrays import unit_rows
-from nextitem.core.graph import Graph
-from nextitem.core.jit import njit
+from nextitem.base.jit import njit
+from nextitem.data.arrays import unit_rows
+from nextitem.data.graph import Graph
 from nextitem.embeddings.settings import TransESettings
 
 

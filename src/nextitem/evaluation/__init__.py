@@ -1,1 +1,1 @@
-"""The one evaluator: ranks over the whole catalogue, and the metrics made from them."""
+"""The evaluate stage, which alone reads test cases."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nextitem.core.split import TEST, Split
-from nextitem.core.storage import Arrays
+from nextitem.base.storage import Arrays
+from nextitem.data.split import TEST, Split
 
 POPULARITY = ("popular", "middling", "rare", "cold")  # the first three hold a third of the training events each
 

@@ -8,15 +8,15 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveInt
 
-from nextitem.core.errors import InputError
-from nextitem.core.model_files import MANIFEST, seed_folders
-from nextitem.core.settings import Settings
-from nextitem.core.split import TEST, Split
-from nextitem.core.storage import digest, read_manifest, write_arrays, write_json
+from nextitem.base.errors import InputError
+from nextitem.base.settings import Settings
+from nextitem.base.storage import digest, read_manifest, write_arrays, write_json
+from nextitem.data.model_files import MANIFEST, seed_folders
+from nextitem.data.split import TEST, Split
 from nextitem.evaluation.cases import describe_cases
-from nextitem.evaluation.metrics import measure
-from nextitem.evaluation.ranks import MISS, Ranking
-from nextitem.models.parts.saved import Trained
+from nextitem.models.saved import Trained
+from nextitem.ranking.metrics import measure
+from nextitem.ranking.ranks import MISS, Ranking
 
 _Cutoffs = Annotated[tuple[PositiveInt, ...], BeforeValidator(lambda k: [k] if isinstance(k, int) else k)]
 

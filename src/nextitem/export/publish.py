@@ -7,11 +7,11 @@ an export elsewhere, and only this one writes to the folder that readers use.
 import os
 from pathlib import Path
 
-from nextitem.core.console import notes
-from nextitem.core.errors import InputError
-from nextitem.core.locks import locked
-from nextitem.core.storage import write_manifest
-from nextitem.core.swap import swap_together
+from nextitem.base.console import notes
+from nextitem.base.errors import InputError
+from nextitem.base.locks import locked
+from nextitem.base.storage import write_manifest
+from nextitem.data.swap import swap_together
 
 _PARTS = ("choice.json", "model", "lists")
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
 from nextitem.features.two_streams import Layer, Shape
 
 _FAMILIES = ("bert", "roberta", "xlm-roberta")

@@ -10,7 +10,7 @@ import numpy as np
 from platformdirs import user_cache_path
 from torch import nn
 
-from nextitem.core.settings import Settings
+from nextitem.base.settings import Settings
 
 
 class CacheSettings(Settings):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
 
 _LACKING = {
     "text": "text: give the items a `title` or `description`, or name a column in columns.text",

@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torchvision.ops import FrozenBatchNorm2d, box_convert, nms, roi_align
 
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
 from nextitem.features.resnet import PictureEncoder, load_weights
 
 MASK_RCNN = "mask-rcnn"

@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 from PIL.Image import DecompressionBombWarning
 
-from nextitem.core import world
-from nextitem.core.console import notes, progress
-from nextitem.core.errors import InputError, some
+from nextitem.base import processes
+from nextitem.base.console import notes, progress
+from nextitem.base.errors import InputError, some
 from nextitem.features.cache import VectorCache, digest, open_cache
 from nextitem.features.fetch import FetchSettings, UnavailableError, UnreachableError, fetch, host_of, is_url
 from nextitem.features.pictures import PictureError, decode
@@ -39,8 +39,8 @@ def extract(
     folder = dataset_path if dataset_path.is_dir() else dataset_path.parent
     places = items["image"].drop_nulls().unique(maintain_order=True).to_list()
     with open_cache(settings.cache_folder, encoder, f"{encoder.recipe}, {encoder.dtype}") as cache:
-        own = encode_places(places[world.rank :: world.size], folder, encoder, cache, settings)
-    results = {place: result for share in world.gather(own) for place, result in share.items()}
+        own = encode_places(places[processes.rank() :: processes.count()], folder, encoder, cache, settings)
+    results = {place: result for share in processes.gather(own) for place, result in share.items()}
 
     if not settings.skip_unavailable:
         _refuse_passing_failures(items, results)

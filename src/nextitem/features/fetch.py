@@ -16,7 +16,7 @@ from requests.utils import get_auth_from_url
 from urllib3 import Retry, Timeout
 from urllib3.exceptions import HTTPError, InvalidHeader, ProtocolError, ReadTimeoutError
 
-from nextitem.core.storage import staged
+from nextitem.base.storage import staged
 from nextitem.features.cache import CacheSettings, digest
 from nextitem.features.deadline import DeadlineAdapter, seconds_until
 from nextitem.features.pictures import PictureError, decode

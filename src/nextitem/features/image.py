@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from nextitem.core.feature import ITEM_VECTORS, Feature
-from nextitem.core.hardware import choose_device, choose_dtype
-from nextitem.core.settings import HardwareSettings
-from nextitem.core.storage import staged_folder, write_json
-from nextitem.core.vectors import write_vectors
+from nextitem.base.hardware import choose_device, choose_dtype
+from nextitem.base.settings import HardwareSettings
+from nextitem.base.storage import staged_folder, write_json
+from nextitem.data.feature import ITEM_VECTORS, Feature
+from nextitem.data.vectors import write_vectors
 from nextitem.features.catalogue import read_column
 from nextitem.features.extraction import extract
 from nextitem.features.fetch import FetchSettings

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, dropout, normalize
 
-from nextitem.core import world
-from nextitem.core.console import notes
-from nextitem.core.errors import diverged
-from nextitem.core.replicas import average_gradients
+from nextitem.base import processes
+from nextitem.base.console import notes
+from nextitem.base.errors import diverged
+from nextitem.base.replicas import average_gradients
 from nextitem.features.bert import Bert
 from nextitem.features.two_streams import SelfAttention, Shape, States, stack, through
 
@@ -116,14 +116,14 @@ def pretrain(model: ViLBERT, items: Items, rows: np.ndarray, epochs: int, settin
                 group["lr"] = rate * factor
             right = np.arange(len(batch)) % 2 == 0
             pictures = np.where(right, batch, np.roll(batch, 1))
-            batch, pictures, right = map(world.share_of, (batch, pictures, right))
+            batch, pictures, right = map(processes.share_of, (batch, pictures, right))
             loss = model.alone_loss(items.take(batch, batch, device))
             loss = loss + model.joint_loss(items.take(batch, pictures, device), torch.from_numpy(right).to(device))
             loss.backward()
             average_gradients(model.parameters())
             optimizer.step()
             optimizer.zero_grad()
-            if not isfinite(total := total + fmean(world.gather(loss.item())) / steps):
+            if not isfinite(total := total + fmean(processes.gather(loss.item())) / steps):
                 raise diverged(
                     f"ViLBERT's loss in epoch {epoch + 1}", "vilbert.learning_rate", "vilbert.bert_learning_rate"
                 )

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from nextitem.core.feature import Feature
-from nextitem.core.hardware import choose_device, choose_dtype
-from nextitem.core.settings import HardwareSettings
-from nextitem.core.storage import Arrays, read_arrays, read_json, staged_folder, write_arrays, write_json
+from nextitem.base.hardware import choose_device, choose_dtype
+from nextitem.base.settings import HardwareSettings
+from nextitem.base.storage import Arrays, read_arrays, read_json, staged_folder, write_arrays, write_json
+from nextitem.data.feature import Feature
 from nextitem.features.catalogue import read_column
 from nextitem.features.extraction import extract
 from nextitem.features.fetch import FetchSettings

@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
 from nextitem.features.pictures import SIDE, middle
 
 _MEAN, _DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None] * 255

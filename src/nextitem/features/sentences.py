@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 import torch
 
-from nextitem.core import world
-from nextitem.core.console import notes, progress
-from nextitem.core.errors import InputError
-from nextitem.core.hardware import choose_device, choose_dtype
-from nextitem.core.settings import HardwareSettings
+from nextitem.base import processes
+from nextitem.base.console import notes, progress
+from nextitem.base.errors import InputError
+from nextitem.base.hardware import choose_device, choose_dtype
+from nextitem.base.settings import HardwareSettings
 from nextitem.features.cache import CacheSettings, digest, open_cache
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 32_768}  # on a CPU, what keeps a layer's activations in cache
@@ -45,10 +45,10 @@ def encode_sentences(texts: pl.Series, encoder: Any, settings: SentenceSettings)
     recipe = f"{encoder} {encoder.max_seq_length} {encoder.prompts} {encoder.default_prompt_name} {encoder.dtype}"
     with open_cache(settings.cache_folder, encoder, recipe) as cache, progress() as bar:
         found = {text: cache.get(key) for text, key in keys.items()}
-        missing = world.gather([text for text in distinct if found[text] is None])
+        missing = processes.gather([text for text in distinct if found[text] is None])
         new = sorted(dict.fromkeys(chain(*missing)), key=len)
         notes.info("Encoding %s new texts; %s were cached.", f"{len(new):,}", f"{len(distinct) - len(new):,}")
-        new = new[world.rank :: world.size]
+        new = new[processes.rank() :: processes.count()]
         task = bar.add_task("text", total=len(new))
         for first in range(0, len(new), _CHUNK):
             chunk = new[first : first + _CHUNK]
@@ -56,7 +56,7 @@ def encode_sentences(texts: pl.Series, encoder: Any, settings: SentenceSettings)
             cache.put([keys[text] for text in chunk], vectors)
             found.update(zip(chunk, vectors, strict=True))
             bar.advance(task, len(chunk))
-    for share in world.gather({text: found[text] for text in new}):
+    for share in processes.gather({text: found[text] for text in new}):
         found |= share
     return np.array([found[text] for text in texts])
 

@@ -7,10 +7,10 @@ import polars as pl
 from pydantic import Field, PositiveFloat, PositiveInt
 from scipy import sparse
 
-from nextitem.core.arrays import Ragged, offsets_of
-from nextitem.core.errors import InputError
-from nextitem.core.settings import Settings
-from nextitem.core.skipgram import word2vec
+from nextitem.base.errors import InputError
+from nextitem.base.settings import Settings
+from nextitem.data.arrays import Ragged, offsets_of
+from nextitem.data.skipgram import word2vec
 from nextitem.features.words import split_words
 
 _WORDS_TO_READ = 2_000_000

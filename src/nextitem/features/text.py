@@ -4,12 +4,12 @@ from pathlib import Path
 
 import polars as pl
 
-from nextitem.core.console import notes
-from nextitem.core.errors import unknown
-from nextitem.core.feature import ITEM_VECTORS, Feature
-from nextitem.core.settings import Settings, Values, merge
-from nextitem.core.storage import staged_folder
-from nextitem.core.vectors import write_vectors
+from nextitem.base.console import notes
+from nextitem.base.errors import unknown
+from nextitem.base.settings import Settings, Values, merge
+from nextitem.base.storage import staged_folder
+from nextitem.data.feature import ITEM_VECTORS, Feature
+from nextitem.data.vectors import write_vectors
 from nextitem.features.catalogue import read_column
 from nextitem.features.sif import SifSettings, encode_sif
 

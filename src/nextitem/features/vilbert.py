@@ -8,14 +8,14 @@ import polars as pl
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from nextitem.core import world
-from nextitem.core.arrays import unit_rows
-from nextitem.core.console import notes
-from nextitem.core.feature import ITEM_VECTORS, Feature
-from nextitem.core.hardware import choose_device
-from nextitem.core.settings import DeviceSettings, Need, Rate
-from nextitem.core.storage import Arrays, staged_folder, write_arrays, write_json
-from nextitem.core.vectors import write_vectors
+from nextitem.base import processes
+from nextitem.base.console import notes
+from nextitem.base.hardware import choose_device
+from nextitem.base.settings import DeviceSettings, Need, Rate
+from nextitem.base.storage import Arrays, staged_folder, write_arrays, write_json
+from nextitem.data.arrays import unit_rows
+from nextitem.data.feature import ITEM_VECTORS, Feature
+from nextitem.data.vectors import write_vectors
 from nextitem.features.bert import Bert
 from nextitem.features.catalogue import read_column
 from nextitem.features.pretraining import Items, ViLBERT, matching_auc, pretrain
@@ -113,14 +113,14 @@ def _encode(model: ViLBERT, items: Items, paired: np.ndarray) -> tuple[Arrays, l
     """The states below the last layers, and the outputs for CLS and IMG."""
     device, width, parts = model.mean.device, items.tokens.shape[1], []
     chunks = np.array_split(np.arange(len(paired)), -(-len(paired) // 64))
-    for rows in chunks[world.rank :: world.size]:
+    for rows in chunks[processes.rank() :: processes.count()]:
         pairs = torch.from_numpy(paired[rows]).to(device) if paired.any() else None
         states = model.embed(items.take(rows, rows, device), pairs)
         states = through(model.layers[:-TUNED_LAYERS], states)
         last = through(model.layers[-TUNED_LAYERS:], states, only_first=True)
         padded = torch.nn.functional.pad(states.words, (0, 0, 0, width - states.words.shape[1]))
         parts.append([part.cpu().numpy() for part in (padded.half(), states.regions.half(), last.words, last.regions)])
-    shares = world.gather(parts)
-    in_order = (shares[number % world.size][number // world.size] for number in range(len(chunks)))
+    shares = processes.gather(parts)
+    in_order = (shares[number % processes.count()][number // processes.count()] for number in range(len(chunks)))
     words, regions, texts, pictures = map(np.concatenate, zip(*in_order, strict=True))
     return {"words": words, "regions": regions, "is_word": items.is_word.numpy()}, [texts[:, 0], pictures[:, 0]]

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from nextitem.core.arrays import Ragged, offsets_of
+from nextitem.data.arrays import Ragged, offsets_of
 
 _HAN = r"\p{Han}"
 _WORD = r"\p{Han}+|[[\pL\pN\pM]--\p{Han}]+(?:'[\p{Latin}]+)*"

@@ -1,1 +1,1 @@
-"""The knowledge graph: building it, and walking on it."""
+"""Build the knowledge graph."""

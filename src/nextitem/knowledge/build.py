@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 from pydantic import PositiveInt
 
-from nextitem.core.console import notes
-from nextitem.core.errors import InputError, unknown
-from nextitem.core.feature import Feature
-from nextitem.core.graph import Graph
-from nextitem.core.settings import Names, Settings
-from nextitem.core.split import Split
-from nextitem.core.storage import staged_folder
+from nextitem.base.console import notes
+from nextitem.base.errors import InputError, unknown
+from nextitem.base.settings import Names, Settings
+from nextitem.base.storage import staged_folder
+from nextitem.data.feature import Feature
+from nextitem.data.graph import Graph
+from nextitem.data.split import Split
 from nextitem.datasets.tables import TAXONOMY, category_entity
 
 NO_GRAPH = "A graph needs item attributes, a category or a triples file, and this dataset has none."

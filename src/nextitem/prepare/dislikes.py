@@ -4,8 +4,8 @@ import re
 
 import polars as pl
 
-from nextitem.core.console import notes
-from nextitem.core.errors import InputError, some
+from nextitem.base.console import notes
+from nextitem.base.errors import InputError, some
 from nextitem.prepare.settings import SessionizeSettings
 
 # Matched from the start of a word, in names such as `remove_from_cart`, `cart-remove` and `removefromcart`.

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from nextitem.core.log import Log
+from nextitem.data.log import Log
 from nextitem.prepare.settings import SplitSettings
 
 

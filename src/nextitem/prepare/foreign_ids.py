@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from nextitem.core.errors import InputError, some
+from nextitem.base.errors import InputError, some
 from nextitem.prepare.settings import SessionizeSettings
 
 _SAMPLE_ROWS, _LEAST_ROWS = 100_000, 20

@@ -6,11 +6,11 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
-from nextitem.core.arrays import offsets_of
-from nextitem.core.errors import InputError
-from nextitem.core.impressions import Impressions
-from nextitem.core.log import Log
-from nextitem.core.split import TRAIN
+from nextitem.base.errors import InputError
+from nextitem.data.arrays import offsets_of
+from nextitem.data.impressions import Impressions
+from nextitem.data.log import Log
+from nextitem.data.split import TRAIN
 from nextitem.prepare.protocols import Draft, cut_by_time
 from nextitem.prepare.settings import SplitSettings
 

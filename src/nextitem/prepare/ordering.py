@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from nextitem.core.arrays import changes, stable_order
+from nextitem.data.arrays import changes, stable_order
 from nextitem.prepare.ties import in_a_set, seeded_keys, shuffle_sets
 
 _BY_ID = 0.95  # the share of tied neighbours that must follow the ids

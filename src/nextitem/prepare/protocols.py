@@ -9,12 +9,12 @@ from datetime import datetime
 
 import numpy as np
 
-from nextitem.core.arrays import changes, stable_order
-from nextitem.core.errors import InputError
-from nextitem.core.log import Log
-from nextitem.core.seen import NOTHING_SEEN, Seen
-from nextitem.core.settings import SECOND, microseconds
-from nextitem.core.split import TEST, TRAIN, VALID
+from nextitem.base.errors import InputError
+from nextitem.base.settings import SECOND, microseconds
+from nextitem.data.arrays import changes, stable_order
+from nextitem.data.log import Log
+from nextitem.data.seen import NOTHING_SEEN, Seen
+from nextitem.data.split import TEST, TRAIN, VALID
 from nextitem.prepare.settings import SplitSettings
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nextitem.core.settings import Values
-from nextitem.core.split import TEST, TRAIN, VALID
+from nextitem.base.settings import Values
+from nextitem.data.split import TEST, TRAIN, VALID
 from nextitem.prepare.protocols import Draft
 
 

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from nextitem.core.arrays import changes, distinct_pairs, offsets_of, ranges, run_offsets, stable_order
-from nextitem.core.console import notes
-from nextitem.core.errors import InputError, some, unknown
-from nextitem.core.log import Log
-from nextitem.core.seen import NOTHING_SEEN, Seen
-from nextitem.core.settings import Values, microseconds
-from nextitem.core.storage import staged_folder
+from nextitem.base.console import notes
+from nextitem.base.errors import InputError, some, unknown
+from nextitem.base.settings import Values, microseconds
+from nextitem.base.storage import staged_folder
+from nextitem.data.arrays import changes, distinct_pairs, offsets_of, ranges, run_offsets, stable_order
+from nextitem.data.log import Log
+from nextitem.data.seen import NOTHING_SEEN, Seen
 from nextitem.datasets.content import ITEM_COLUMNS
 from nextitem.datasets.tables import Facts
 from nextitem.prepare.dislikes import resolve_dislikes

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nextitem.core.log import Log
-from nextitem.core.seen import NOTHING_SEEN, Seen
-from nextitem.core.storage import read_arrays, read_manifest, write_arrays, write_manifest
+from nextitem.base.storage import read_arrays, read_manifest, write_arrays, write_manifest
+from nextitem.data.log import Log
+from nextitem.data.seen import NOTHING_SEEN, Seen
 
 _ID_LISTS = ("item_ids", "user_ids", "owner_ids")
 

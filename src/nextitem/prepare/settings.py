@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
-from nextitem.core.settings import (
+from nextitem.base.settings import (
     DURATION,
     Duration,
     Names,

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nextitem.core.arrays import distinct_pairs
-from nextitem.core.console import notes
-from nextitem.core.errors import InputError
-from nextitem.core.log import Log
-from nextitem.core.seen import Seen
-from nextitem.core.settings import Values
-from nextitem.core.split import CONTENT, TEST, TRAIN, VALID, Rules, Split
-from nextitem.core.storage import staged_folder, write_json
+from nextitem.base.console import notes
+from nextitem.base.errors import InputError
+from nextitem.base.settings import Values
+from nextitem.base.storage import staged_folder, write_json
+from nextitem.data.arrays import distinct_pairs
+from nextitem.data.log import Log
+from nextitem.data.seen import Seen
+from nextitem.data.split import CONTENT, TEST, TRAIN, VALID, Rules, Split
 from nextitem.datasets.content import read_catalogue_of, write_content_known_from
 from nextitem.datasets.tables import Facts
 from nextitem.prepare.filters import apply_filters

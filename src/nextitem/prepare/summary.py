@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from nextitem.core.arrays import changes, stable_order
-from nextitem.core.log import Log
-from nextitem.core.settings import Values
-from nextitem.core.split import TEST, TRAIN, VALID, Split
+from nextitem.base.settings import Values
+from nextitem.data.arrays import changes, stable_order
+from nextitem.data.log import Log
+from nextitem.data.split import TEST, TRAIN, VALID, Split
 from nextitem.datasets.tables import Facts
 from nextitem.prepare.protocols import Draft
 

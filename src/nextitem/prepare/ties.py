@@ -5,8 +5,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nextitem.core.arrays import changes, stable_order
-from nextitem.core.log import Log
+from nextitem.data.arrays import changes, stable_order
+from nextitem.data.log import Log
 
 _HASHED_CHARACTERS = 40
 _SAMPLE_ROWS = 200_000

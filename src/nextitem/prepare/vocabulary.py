@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pyarrow.compute as pc
 
-from nextitem.core.arrays import stable_order
+from nextitem.data.arrays import stable_order
 
 
 def encode(ids: pl.Series) -> tuple[np.ndarray, pl.Series]:

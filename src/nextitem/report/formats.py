@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from io import StringIO
 
-from nextitem.core.escapes import guard_formula
+from nextitem.base.escapes import guard_formula
 from nextitem.report.tables import BETTER, UNFINISHED, WORSE, Row, Section, Table, interval_text, p_text
 
 INTRODUCTION = "Test figures in percent, ranking the whole catalogue or each logged impression."

@@ -1,40 +1,33 @@
 """The report stage."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
-from nextitem.core.storage import write_text
-from nextitem.project.params import METRICS, RANKS, Params
-from nextitem.report import charts, slices, tables
-from nextitem.report.formats import INTRODUCTION, as_csv, as_latex, as_markdown
+from nextitem.base.console import notes
+from nextitem.base.storage import write_json, write_text
+from nextitem.report.formats import as_csv, as_latex, as_markdown
+from nextitem.report.page import as_html
 from nextitem.report.results import Results
 from nextitem.report.settings import ReportSettings, StudySettings
 from nextitem.report.tables import Section
 
-PAGE = Path("report", "index.html")
 
-
-def write_report(params: Params) -> str:
-    """Gives the leaderboard as Markdown."""
-    settings = ReportSettings.parse("report", params.block("report"))
-    studies = [StudySettings.parse(f"studies.{name}", entry) for name, entry in params.block("studies").items()]
-    sections = []
-    for dataset in params.block("datasets"):
-        if models := {name: run["model"] for name, run in params.runs.items() if run["dataset"] == dataset}:
-            sections.append(
-                Section.of(Results(dataset, models, settings.metric, METRICS, RANKS), settings.against, studies)
-            )
-    texts = {"md": as_markdown(sections), "csv": as_csv(sections), "tex": as_latex(sections)}
-    write_text(PAGE, as_html(sections))
-    for suffix, text in texts.items():
-        write_text(METRICS / f"leaderboard.{suffix}", text)
-    return texts["md"]
-
-
-def as_html(sections: Sequence[Section]) -> str:
-    loader = FileSystemLoader(Path(__file__).parent)
-    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    modules = {"charts": charts, "slices": slices, "tables": tables}
-    return pages.get_template("page.html").render(sections=sections, introduction=INTRODUCTION, **modules)
+def write_report(
+    root: Path,
+    models: Mapping[str, Mapping[str, str]],
+    settings: ReportSettings,
+    studies: Sequence[StudySettings],
+    page: Path,
+    headline: Path,
+    leaderboards: Sequence[Path],
+) -> str:
+    """`models` has, for each dataset, the model of each run. Gives the leaderboard as Markdown."""
+    results = [Results(dataset, runs, settings.metric, root) for dataset, runs in models.items() if runs]
+    sections = [Section.of(each, settings.against, studies) for each in results]
+    texts = {".md": as_markdown(sections), ".csv": as_csv(sections), ".tex": as_latex(sections)}
+    write_text(page, as_html(sections))
+    write_json(headline, {name: each.headline(name) for each in results for name in sorted(each.runs)})
+    for path in leaderboards:
+        write_text(path, texts[path.suffix])
+    notes.info("The report is %s.", page)
+    return texts[".md"]

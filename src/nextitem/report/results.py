@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from nextitem.core.arrays import Ragged
-from nextitem.core.storage import read_arrays, read_json
-from nextitem.core.timings import seconds_of
-from nextitem.evaluation.metrics import per_query_at
-from nextitem.evaluation.ranks import MISS
+from nextitem.base.storage import read_arrays, read_json
+from nextitem.base.timings import seconds_of
+from nextitem.data.arrays import Ragged
+from nextitem.ranking.metrics import per_query_at
+from nextitem.ranking.ranks import MISS
 from nextitem.report.statistics import Resampler
 
 
@@ -29,9 +29,12 @@ class Result:
 
 
 class Results:
-    def __init__(self, dataset: str, models: Mapping[str, str], metric: str | None, metrics: Path, ranks: Path) -> None:
+    def __init__(self, dataset: str, models: Mapping[str, str], metric: str | None, root: Path) -> None:
         """`models` has the model of each run. A run that was removed leaves its files, so no folder is listed."""
-        self.dataset, self.summary = dataset, read_json(metrics / "datasets" / f"{dataset}.json")
+        metrics, ranks = root / "metrics", root / "ranks"
+        self._root = root
+        self.dataset = dataset
+        self.summary = read_json(metrics / "datasets" / f"{dataset}.json")
         figures = {name: read_json(metrics / "runs" / f"{name}.json") for name in models}
         first = next(iter(models))
         self.cases = read_arrays(ranks / f"{first}.safetensors")
@@ -61,8 +64,20 @@ class Results:
             curve = [{key: float(value) for key, value in row.items()} for row in csv.DictReader(file)]
         best, planned = arrays["epochs"]
         return Result(
-            name, model, figures, sums, hits, curve, bool(best == planned), seconds_of(arrays["model"].tobytes().hex())
+            name,
+            model,
+            figures,
+            sums,
+            hits,
+            curve,
+            bool(best == planned),
+            seconds_of(self._root, arrays["model"].tobytes().hex()),
         )
+
+    def headline(self, run: str) -> dict[str, float]:
+        """The two figures that DVC shows: the one that orders the runs, and one that rewards the top places."""
+        second = next(name for name in self.columns[1:] if name.startswith(("mrr", "ndcg")))
+        return {name: round(self.runs[run].metrics[name], 4) for name in (self.metric, second)}
 
     @property
     def heading(self) -> str:

@@ -1,6 +1,6 @@
 """The `report` block, and an entry of `studies`."""
 
-from nextitem.core.settings import Names, Settings
+from nextitem.base.settings import Names, Settings
 
 
 class ReportSettings(Settings):

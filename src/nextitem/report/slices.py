@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextitem.core.arrays import owners_of
+from nextitem.data.arrays import owners_of
 from nextitem.evaluation.cases import POPULARITY
 from nextitem.report.results import Results
 

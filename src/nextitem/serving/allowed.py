@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nextitem.core.errors import InputError, some
+from nextitem.base.errors import InputError, some
 from nextitem.datasets.parsing.headers import assign, item_roles
 from nextitem.datasets.parsing.ids import ids
 from nextitem.datasets.parsing.source import Source

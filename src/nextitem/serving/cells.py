@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from nextitem.core.console import notes
-from nextitem.core.errors import some
-from nextitem.core.escapes import escape_controls, guard_formula
+from nextitem.base.console import notes
+from nextitem.base.errors import some
+from nextitem.base.escapes import escape_controls, guard_formula
 
 
 def changed_cells(ids: Iterable[str], printed: bool) -> dict[str, str]:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from nextitem.core.arrays import Ragged
-from nextitem.core.errors import InputError
-from nextitem.core.queries import Queries
-from nextitem.evaluation.ranks import MISS
-from nextitem.models.parts.saved import Trained
+from nextitem.base.errors import InputError
+from nextitem.data.arrays import Ragged
+from nextitem.data.queries import Queries
+from nextitem.models.saved import Trained
+from nextitem.ranking.ranks import MISS
 
 
 def explain(trained: Trained, query: Queries, k: int, target: int | None) -> list[dict[str, Any]]:

@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nextitem.core.console import notes
-from nextitem.core.errors import InputError
-from nextitem.core.settings import Values
-from nextitem.core.storage import staged
+from nextitem.base.console import notes
+from nextitem.base.errors import InputError
+from nextitem.base.settings import Values
+from nextitem.base.storage import staged
 from nextitem.datasets.events import EventRows
 from nextitem.datasets.formats.sessions import has_header, read_lines
 from nextitem.datasets.formats.table import read_files
 from nextitem.datasets.parsing.source import Source, matches
 from nextitem.datasets.parsing.user_file import table_files
 from nextitem.datasets.settings import ColumnSettings
-from nextitem.evaluation.ranks import Ranking
 from nextitem.prepare.sessionize import NEEDS_COLUMN, make_sessions
 from nextitem.prepare.settings import SessionizeSettings
+from nextitem.ranking.ranks import Ranking
 from nextitem.serving.cells import changed_cells
 from nextitem.serving.histories import Histories, to_log
 from nextitem.serving.output_formats import output_format

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextitem.core.arrays import changes, offsets_of
-from nextitem.core.errors import InputError, unknown
-from nextitem.core.log import Log
-from nextitem.core.split import Rules
+from nextitem.base.errors import InputError, unknown
+from nextitem.data.arrays import changes, offsets_of
+from nextitem.data.log import Log
+from nextitem.data.split import Rules
 
 Id = str | int
 Actions = Iterable[str | None]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
 
 _FORMATS = {".csv": "csv", ".txt": "csv", ".csv.gz": "csv.gz", ".parquet": "parquet", ".pq": "parquet"}
 

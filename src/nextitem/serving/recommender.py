@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextitem.core.arrays import Ragged
-from nextitem.core.errors import InputError, some
-from nextitem.core.log import Log
-from nextitem.core.queries import Queries
-from nextitem.evaluation.ranks import Ranking
-from nextitem.models.parts.saved import Trained
+from nextitem.base.errors import InputError, some
+from nextitem.data.arrays import Ragged
+from nextitem.data.log import Log
+from nextitem.data.queries import Queries
+from nextitem.models.saved import Trained
+from nextitem.ranking.ranks import Ranking
 from nextitem.serving.histories import Actions, Histories, Id, Ratings, as_list, to_log
 from nextitem.serving.id_numbers import IdNumbers
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from nextitem.core.arrays import offsets_of, stable_order
-from nextitem.core.log import Log
+from nextitem.data.arrays import offsets_of, stable_order
+from nextitem.data.log import Log
 from nextitem.prepare.sessions import Sessions
 from nextitem.serving.histories import Histories
 from nextitem.serving.recommender import Recommender

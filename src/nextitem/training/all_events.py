@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nextitem.core.console import notes
-from nextitem.core.split import Split
-from nextitem.models.parts.saved import Trained
+from nextitem.base.console import notes
+from nextitem.data.split import Split
+from nextitem.models.saved import Trained
 from nextitem.training.features import RunFeatures
 from nextitem.training.fitting import fit_model, has_epochs
 from nextitem.training.progress import Checkpoint

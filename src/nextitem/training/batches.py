@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from nextitem.core import world
-from nextitem.core.arrays import changes, offsets_of, ranges, run_offsets
-from nextitem.core.queries import Queries
-from nextitem.models.parts.batch import Batch
+from nextitem.base import processes
+from nextitem.data.arrays import changes, offsets_of, ranges, run_offsets
+from nextitem.data.queries import Queries
+from nextitem.models.layers.batch import Batch
 from nextitem.training.settings import TrainSettings
 
 
@@ -34,7 +34,7 @@ class Batches:
             first, last = step * len(cases) // self._steps, (step + 1) * len(cases) // self._steps
             low, high = np.searchsorted(reached, first, "right") - 1, np.searchsorted(reached, last)
             rows = ranges(windows[order[low:high]], sizes[low:high])[first - reached[low] : last - reached[low]]
-            rows = world.share_of(rows)
+            rows = processes.share_of(rows)
             yield Batch(cases.take(rows), starts[rows], self._device)
 
     def _window_starts(self, random: np.random.Generator) -> np.ndarray:

@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from nextitem.core.arrays import Ragged
-from nextitem.core.console import notes
-from nextitem.core.errors import InputError
-from nextitem.core.model_files import VALIDATION
-from nextitem.core.queries import Queries
-from nextitem.core.split import VALID, Split
-from nextitem.core.storage import read_arrays
-from nextitem.evaluation.metrics import per_query, per_query_at
-from nextitem.evaluation.ranks import MISS
+from nextitem.base.console import notes
+from nextitem.base.errors import InputError
+from nextitem.base.storage import read_arrays
+from nextitem.data.arrays import Ragged
+from nextitem.data.model_files import VALIDATION
+from nextitem.data.queries import Queries
+from nextitem.data.split import VALID, Split
 from nextitem.models import model_class
-from nextitem.models.parts.base import Profile
-from nextitem.models.parts.saved import Trained
-from nextitem.models.reranking.counts import count
-from nextitem.models.reranking.features import describe
-from nextitem.models.reranking.trees import Trees
+from nextitem.models.base import Profile
+from nextitem.models.cascade.boosting import are_targets, learn_trees
+from nextitem.models.cascade.counts import count
+from nextitem.models.cascade.features import describe
+from nextitem.models.cascade.trees import Trees
+from nextitem.models.saved import Trained
+from nextitem.ranking.metrics import per_query, per_query_at
+from nextitem.ranking.ranks import MISS
 from nextitem.training.features import RunFeatures
 from nextitem.training.outputs import save_run
-from nextitem.training.ranker import are_targets, learn_trees
 from nextitem.training.settings import Run
 
 _JUDGING_SHARE = 0.2

@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from nextitem.core.console import notes
-from nextitem.core.settings import Need, Settings, UnusedSettingError
+from nextitem.base.console import notes
+from nextitem.base.settings import Need, Settings, UnusedSettingError
 from nextitem.models import model_class
-from nextitem.models.parts.base import Profile
-from nextitem.models.parts.inputs import Inputs
+from nextitem.models.base import Profile
+from nextitem.models.inputs import Inputs
 from nextitem.training.fitting import has_epochs
 from nextitem.training.settings import Run, TrainSettings
 

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from nextitem.core.arrays import NO_ITEMS, Ragged, distinct_pairs, offsets_of, ranges, unit_rows
-from nextitem.core.console import notes
-from nextitem.core.controls import shuffled_events, shuffled_graph
-from nextitem.core.errors import InputError
-from nextitem.core.feature import CATEGORY_VECTORS, ITEM_VECTORS, PATHS, Feature
-from nextitem.core.graph import Graph
-from nextitem.core.split import Split, View, ViewName
-from nextitem.core.storage import read_arrays, read_json
+from nextitem.base.console import notes
+from nextitem.base.errors import InputError
+from nextitem.base.storage import read_arrays, read_json
+from nextitem.data.arrays import NO_ITEMS, Ragged, distinct_pairs, offsets_of, ranges, unit_rows
+from nextitem.data.controls import shuffled_events, shuffled_graph
+from nextitem.data.feature import CATEGORY_VECTORS, ITEM_VECTORS, PATHS, Feature
+from nextitem.data.graph import Graph
+from nextitem.data.split import Split, View, ViewName
 from nextitem.models import model_class
-from nextitem.models.parts.inputs import CONTENT_DIM, Content, Inputs, Pairs, Taxonomy
+from nextitem.models.inputs import CONTENT_DIM, Content, Inputs, Pairs, Taxonomy
 from nextitem.training.settings import TrainSettings
 
 _MOST_ENTITIES, _KINDS, _SAMPLE = 24, 6, 20_000
@@ -52,7 +52,7 @@ class RunFeatures:
             vectors = _rows(*_read(feature.folder / side / ITEM_VECTORS, view.item_ids))
         if feature := self._required.get("taxonomy"):
             paths = read_arrays(feature.folder / side / PATHS)["paths"][: view.items]
-            from nextitem.core.vectors import read_names
+            from nextitem.data.vectors import read_names
 
             categories = feature.folder / side / CATEGORY_VECTORS
             names = [name.partition(":")[2] for name in read_names(categories)]
@@ -122,7 +122,7 @@ def _check_shuffle(signals: Sequence[str], features: Sequence[Feature], split: S
 
 
 def _read(path: Path, names: Sequence[str] = ()) -> tuple[np.ndarray, np.ndarray]:
-    from nextitem.core.vectors import read_vectors  # a run without features need not import Arrow
+    from nextitem.data.vectors import read_vectors  # a run without features need not import Arrow
 
     return read_vectors(path, names)
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
 
-from nextitem.core.console import notes
-from nextitem.core.settings import Settings
-from nextitem.models.parts.base import Model
-from nextitem.models.parts.inputs import Inputs
+from nextitem.base.console import notes
+from nextitem.base.settings import Settings
+from nextitem.models.base import Model
+from nextitem.models.inputs import Inputs
 from nextitem.training.progress import Checkpoint, Progress
 from nextitem.training.settings import TrainSettings
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from nextitem.core.settings import Values
+from nextitem.base.settings import Values
 from nextitem.training.settings import Run
 from nextitem.training.train import Watch, train
 

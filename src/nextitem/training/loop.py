@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nextitem.core import world
-from nextitem.core.console import progress
-from nextitem.core.errors import diverged
-from nextitem.core.hardware import choose_device, choose_dtype, repeatable
-from nextitem.core.settings import Settings
-from nextitem.core.storage import Arrays
-from nextitem.models.parts.batch import Batch
-from nextitem.models.parts.inputs import Inputs
-from nextitem.models.parts.neural import NeuralModel
+from nextitem.base import processes
+from nextitem.base.console import progress
+from nextitem.base.errors import diverged
+from nextitem.base.hardware import choose_device, choose_dtype, repeatable
+from nextitem.base.settings import Settings
+from nextitem.base.storage import Arrays
+from nextitem.models.inputs import Inputs
+from nextitem.models.layers.batch import Batch
+from nextitem.models.neural import NeuralModel
 from nextitem.training.batches import Batches, Negatives
 from nextitem.training.losses import Contrast, ranking_loss
 from nextitem.training.optimizer import Optimizer
@@ -87,11 +87,11 @@ class Trainer:
                 if step % _CHECK_EVERY == 0 or step == steps:
                     _stop_if_diverged(total, epoch + 1)
                 bar.advance(row)
-        return fmean(world.gather(float(total))) / steps
+        return fmean(processes.gather(float(total))) / steps
 
     def begin(self, epoch: int) -> Iterator[Batch]:
         """An epoch's draws depend on no earlier one's, so a checkpoint need hold no generator."""
-        self._random = np.random.default_rng([self._settings.seed, epoch, 1 + world.rank])
+        self._random = np.random.default_rng([self._settings.seed, epoch, 1 + processes.rank()])
         torch.manual_seed(int(self._random.integers(2**62)))
         self._negatives.restart()
         self.model.train()
@@ -129,5 +129,5 @@ class Trainer:
 
 
 def _stop_if_diverged(total_loss: Tensor, epoch: int) -> None:
-    if not math.isfinite(sum(world.gather(float(total_loss)))):
+    if not math.isfinite(sum(processes.gather(float(total_loss)))):
         raise diverged(f"The loss in epoch {epoch}", "train.learning_rate", "train.item_learning_rate")

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, softplus
 
-from nextitem.core.errors import InputError
-from nextitem.models.parts.layers import inner_products
-from nextitem.models.parts.neural import Match
+from nextitem.base.errors import InputError
+from nextitem.models.layers.basic import inner_products
+from nextitem.models.neural import Match
 from nextitem.training.settings import TrainSettings
 
 _TILE_CASES, _TILE_NEGATIVES = 1024, 1024

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.optim.adagrad import adagrad
 from torch.optim.adamw import adamw
 
-from nextitem.core.replicas import average_gradients
+from nextitem.base.replicas import average_gradients
 from nextitem.training.settings import TrainSettings
 
 

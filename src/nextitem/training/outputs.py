@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from nextitem.core.model_files import VALIDATION
-from nextitem.core.storage import Arrays, staged_folder, write_arrays, write_text
-from nextitem.models.parts.saved import Trained
+from nextitem.base.storage import Arrays, staged_folder, write_arrays, write_text
+from nextitem.data.model_files import VALIDATION
+from nextitem.models.saved import Trained
 
 CURVES = ("loss.csv", "validation.csv")
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextitem.core import world
-from nextitem.core.errors import InputError
-from nextitem.core.storage import Arrays, read_arrays, write_arrays
+from nextitem.base import processes
+from nextitem.base.errors import InputError
+from nextitem.base.storage import Arrays, read_arrays, write_arrays
 
 
 class Checkpoint(NamedTuple):
@@ -30,7 +30,7 @@ class Progress:
     checkpoints: dict[str, Checkpoint] = field(default_factory=dict)
 
     def save(self, path: Path) -> None:
-        if world.rank:
+        if processes.rank():
             return
         record = json.dumps([self.curve, {name: each.epoch for name, each in self.checkpoints.items()}])
         arrays = {
@@ -42,7 +42,7 @@ class Progress:
     def load(cls, path: Path | None) -> Progress:
         """A file that is absent or damaged means starting afresh."""
         progress = cls()
-        if path and path.exists() and not world.rank:
+        if path and path.exists() and not processes.rank():
             with suppress(InputError):
                 arrays = read_arrays(path)
                 progress.curve, epochs = json.loads(arrays.pop("record").tobytes())
@@ -50,7 +50,7 @@ class Progress:
                 for full_name, array in arrays.items():
                     name, _, key = full_name.partition(":")
                     progress.checkpoints[name].arrays[key] = array
-        return world.gather(progress)[0]
+        return processes.gather(progress)[0]
 
 
 @contextmanager

@@ -4,12 +4,12 @@ from itertools import product
 
 import numpy as np
 
-from nextitem.core.arrays import Ragged
-from nextitem.core.queries import Queries
-from nextitem.evaluation.metrics import per_query
-from nextitem.evaluation.ranking import KEPT_CANDIDATES, Ranker
-from nextitem.evaluation.ranks import MISS
-from nextitem.models.parts.repeats import repeats
+from nextitem.data.arrays import Ragged
+from nextitem.data.queries import Queries
+from nextitem.models.layers.repeats import repeats
+from nextitem.ranking.metrics import per_query
+from nextitem.ranking.ranker import KEPT_CANDIDATES, Ranker
+from nextitem.ranking.ranks import MISS
 from nextitem.training.settings import TrainSettings
 
 _STEPS = (0, 0.5, -0.5, 1, -1, 1.5, -1.5, 2, -2, 3, -3)  # of equally good bonuses, the smallest wins

@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 
-from nextitem.core.console import notes
-from nextitem.core.model_files import OTHER_SEEDS, seed_folders
-from nextitem.core.storage import scratch_for, staged_folder
+from nextitem.base.console import notes
+from nextitem.base.storage import scratch_for, staged_folder
+from nextitem.data.model_files import OTHER_SEEDS, seed_folders
 from nextitem.models import model_class
 from nextitem.training.fitting import has_epochs
 from nextitem.training.job import Job

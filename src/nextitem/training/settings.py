@@ -6,10 +6,10 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from nextitem.core.controls import Signals
-from nextitem.core.settings import HardwareSettings, Metric, Need, Settings, Values, merge
+from nextitem.base.settings import HardwareSettings, Metric, Need, Settings, Values, merge
+from nextitem.data.controls import Signals
 from nextitem.models import model_class
-from nextitem.models.parts.base import Profile
+from nextitem.models.base import Profile
 
 
 class TrainSettings(HardwareSettings):

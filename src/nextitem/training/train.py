@@ -5,16 +5,17 @@ from collections.abc import Callable, Sequence
 from hashlib import sha256
 from pathlib import Path
 
-from nextitem.core import world
-from nextitem.core.console import notes
-from nextitem.core.split import VALID, VIEWS, Split
-from nextitem.core.storage import digest
-from nextitem.evaluation.metrics import measure
-from nextitem.evaluation.ranking import KEPT_CANDIDATES, Ranker
-from nextitem.models import model_class
-from nextitem.models.parts.base import Model, Profile
-from nextitem.models.parts.repeats import RepeatConfig
-from nextitem.models.parts.saved import Trained
+from nextitem.base import processes
+from nextitem.base.console import notes
+from nextitem.base.fingerprints import fingerprint
+from nextitem.base.storage import digest
+from nextitem.data.split import VALID, VIEWS, Split
+from nextitem.models import model_class, model_files
+from nextitem.models.base import Model, Profile
+from nextitem.models.layers.repeats import RepeatConfig
+from nextitem.models.saved import Trained
+from nextitem.ranking.metrics import measure
+from nextitem.ranking.ranker import KEPT_CANDIDATES, Ranker
 from nextitem.training.effects import warn_of_missing_data
 from nextitem.training.features import RunFeatures
 from nextitem.training.fitting import fit_model, has_epochs
@@ -92,9 +93,8 @@ def train(
 
 def run_key(run: Run, *inputs: Path) -> str:
     """Differs for any other settings, data, code or number of processes."""
-    package = Path(__file__).parents[1]
-    code = digest(*(package / name for name in ("core", "models", "training")), pattern="*.py")
-    parts = [run.model, run.model_values, run.train_values, run.fixed, digest(*inputs), code, world.size]
+    code = [fingerprint(Path(__file__).with_name("runs.py")), fingerprint(model_files()[run.model])]
+    parts = [run.model, run.model_values, run.train_values, run.fixed, digest(*inputs), code, processes.count()]
     return sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 

@@ -13,12 +13,12 @@ from typing import Any
 import optuna
 from optuna.trial import TrialState
 
-from nextitem.core.console import notes
-from nextitem.core.errors import InputError
-from nextitem.core.model_files import MANIFEST
-from nextitem.core.storage import read_manifest
+from nextitem.base.console import notes
+from nextitem.base.errors import InputError
+from nextitem.base.storage import read_manifest
+from nextitem.data.model_files import MANIFEST
 from nextitem.models import model_class
-from nextitem.models.parts.base import Range
+from nextitem.models.base import Range
 from nextitem.training.fitting import has_epochs
 from nextitem.training.job import Job
 from nextitem.training.settings import Run

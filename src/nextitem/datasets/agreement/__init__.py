@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nextitem.core.errors import InputError, some
+from nextitem.base.errors import InputError, some
 from nextitem.datasets.agreement.far_times import refuse_far_times
 from nextitem.datasets.agreement.leading_zeros import with_leading_zeros
 from nextitem.datasets.agreement.overlaps import stands_in_an_earlier_file

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 
-from nextitem.core.settings import microseconds
+from nextitem.base.settings import microseconds
 from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.settings import ColumnSettings
 

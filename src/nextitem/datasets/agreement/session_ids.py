@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from nextitem.core.console import notes
+from nextitem.base.console import notes
 from nextitem.datasets.parsing.sheet import FILE, Sheet
 
 _PAUSE = timedelta(hours=6)  # an id that comes back after this long may belong to another session

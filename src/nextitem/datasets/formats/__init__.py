@@ -1,14 +1,18 @@
 """One reader for each raw format. Each module has a `FORMAT`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from nextitem.core.errors import InputError, unknown
-from nextitem.datasets.parsing.source import Source
-from nextitem.datasets.tables import Tables
+from nextitem.base.errors import InputError, unknown
+
+if TYPE_CHECKING:  # the download stage needs the formats' names and pages, and must not depend on their readers
+    from nextitem.datasets.parsing.source import Source
+    from nextitem.datasets.tables import Tables
 
 
 @dataclass(frozen=True)
@@ -42,8 +46,11 @@ class Format:
         )
 
 
+def format_files() -> dict[str, Path]:
+    return {path.stem: path for path in Path(__file__).parent.glob("[!_.]*.py")}
+
+
 def find_format(name: str) -> Format:
-    names = [path.stem for path in Path(__file__).parent.glob("[!_.]*.py")]
-    if name not in names:
-        raise unknown("format", name, names)
+    if name not in format_files():
+        raise unknown("format", name, format_files())
     return import_module(f"{__name__}.{name}").FORMAT

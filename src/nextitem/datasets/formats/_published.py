@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
-from nextitem.core.errors import InputError, some
+from nextitem.base.errors import InputError, some
 from nextitem.datasets.parsing.delimited import Delimited
 from nextitem.datasets.parsing.headers import plain
 from nextitem.datasets.parsing.sheet import Sheet

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from nextitem.core.errors import InputError, some
+from nextitem.base.errors import InputError, some
 from nextitem.datasets.agreement import combine
 from nextitem.datasets.event_items import tables_of
 from nextitem.datasets.events import PARTS, EventRows, find_roles, read_events

@@ -4,8 +4,8 @@ import re
 
 import polars as pl
 
-from nextitem.core.errors import InputError
-from nextitem.core.split import TEST, TRAIN, VALID
+from nextitem.base.errors import InputError
+from nextitem.data.split import TEST, TRAIN, VALID
 from nextitem.datasets.formats import Format
 from nextitem.datasets.parsing.headers import EVENT_ROLES, count_roles
 from nextitem.datasets.parsing.source import Source

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
 from nextitem.datasets.agreement import combine
 from nextitem.datasets.event_files import LEAVE_OUT, event_files
 from nextitem.datasets.event_items import tables_of

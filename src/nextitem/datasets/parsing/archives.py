@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
 from nextitem.datasets.parsing.limits import expands_too_far, too_compressed
 
 ARCHIVE = re.compile(r"\.(zip|7z|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
 from nextitem.datasets.parsing.limits import expands_too_far, too_compressed
 
 _CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2", ".xz": "xz"}

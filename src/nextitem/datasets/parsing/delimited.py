@@ -16,7 +16,7 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
 from nextitem.datasets.parsing.limits import LINE_CHARACTERS
 from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.text import TextFile

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
 from nextitem.datasets.parsing.delimited import Delimited, dialect
 from nextitem.datasets.parsing.headers import EVENT_ROLES, Role, count_roles
 from nextitem.datasets.parsing.limits import COLUMNS, check_columns

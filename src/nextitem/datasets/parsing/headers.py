@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from nextitem.core.errors import InputError, some
+from nextitem.base.errors import InputError, some
 
 
 @lru_cache(maxsize=2**14)

@@ -1,6 +1,6 @@
 """Limits on input. Each is far above what real exports need, and keeps a broken file from exhausting the memory."""
 
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
 
 LINE_CHARACTERS = 8_000_000
 COLUMNS = 10_000

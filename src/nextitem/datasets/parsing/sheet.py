@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
 
 ROW, FILE = "\0row", "\0file"  # no header can hold these names
 

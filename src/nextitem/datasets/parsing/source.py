@@ -1,6 +1,7 @@
 """A dataset's files, wherever they lie, and the account of what was read from them."""
 
 import filecmp
+import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -8,9 +9,9 @@ from glob import glob
 from pathlib import Path, PurePath
 from tempfile import mkdtemp
 
-from nextitem.core.console import notes
-from nextitem.core.errors import InputError, some
-from nextitem.core.model_files import WEIGHTS
+from nextitem.base.console import notes
+from nextitem.base.errors import InputError, some
+from nextitem.data.model_files import WEIGHTS
 from nextitem.datasets.parsing.archives import ARCHIVE, unpack
 from nextitem.datasets.parsing.compression import uncompressed_name
 from nextitem.datasets.parsing.text import TextFile
@@ -71,6 +72,16 @@ class Source:
                 name, folder = self.names.pop(archive), Path(mkdtemp(dir=scratch))
                 unpack(archive, name, folder, wanted)
                 self.names |= {file: f"{name}/{file.relative_to(folder)}" for file in _walk(folder)}
+
+    def use_as(self, file: Path, stem: str) -> None:
+        """Read a file of any name as `<stem>.*`, in place of those that are so named."""
+        if not file.is_file():
+            raise InputError(f"{file} is not a file.")
+        self.names = {
+            path: name for path, name in self.names.items() if not (matches(name, [f"{stem}.*"]) or path.samefile(file))
+        }
+        suffix = Path(uncompressed_name(file.name)).suffix + file.name.removeprefix(uncompressed_name(file.name))
+        self.names[Path(shutil.copyfile(file, Path(mkdtemp(dir=self._scratch), stem + suffix)))] = str(file)
 
     def all(self, *patterns: str, encoding: str = "utf-8") -> list[TextFile]:
         found = sorted((name, file) for file, name in self.names.items() if matches(file.name, patterns))

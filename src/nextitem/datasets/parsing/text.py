@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from tempfile import mkdtemp
 
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
 from nextitem.datasets.parsing.compression import decompress, is_compressed, uncompressed_name
 from nextitem.datasets.parsing.limits import LINE_CHARACTERS
 from nextitem.datasets.settings import ColumnSettings

@@ -5,7 +5,7 @@ from typing import Literal
 
 import polars as pl
 
-from nextitem.core.settings import SECOND
+from nextitem.base.settings import SECOND
 from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.values import are_numbers, normalised, numbers
 from nextitem.datasets.settings import ColumnSettings

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nextitem.core.errors import InputError, unknown
+from nextitem.base.errors import InputError, unknown
 from nextitem.datasets.parsing.header_line import HEADER_WITHIN, column_names
 from nextitem.datasets.parsing.headers import Role, count_roles
 from nextitem.datasets.parsing.limits import check_columns, expands_too_far, too_compressed

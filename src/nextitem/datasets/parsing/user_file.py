@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import polars as pl
 import polars.selectors as cs
 
-from nextitem.core.errors import InputError
+from nextitem.base.errors import InputError
 from nextitem.datasets.parsing.header_line import find_layout
 from nextitem.datasets.parsing.headers import Role, plain
 from nextitem.datasets.parsing.sheet import FILE, ROW, Sheet

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from nextitem.core.arrays import offsets_of, owners_of
-from nextitem.core.settings import Need, Settings
+from nextitem.base.settings import Need, Settings
+from nextitem.data.arrays import offsets_of, owners_of
 
 ACTIONS = ("view", "cart", "purchase")
 START = datetime(2024, 1, 1)

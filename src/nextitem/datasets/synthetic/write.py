@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nextitem.core.errors import unknown
+from nextitem.base.errors import unknown
 from nextitem.datasets.synthetic import layouts
 from nextitem.datasets.synthetic.demo import write_demo
 from nextitem.datasets.synthetic.shop import ShopSettings, generate

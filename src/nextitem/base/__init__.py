@@ -1,0 +1,1 @@
+"""Errors, settings, the console, storage, hardware and processes. Nothing here knows of recommending."""

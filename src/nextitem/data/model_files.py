@@ -1,0 +1,14 @@
+"""The files of a trained model's folder."""
+
+from pathlib import Path
+
+MANIFEST, WEIGHTS, ITEMS, USERS, NAMES = "model.json", "weights.safetensors", "items.json", "users.json", "names.json"
+PARTS = WEIGHTS, ITEMS, USERS, NAMES  # the manifest has their checksums
+EXCLUSIONS = "exclusions.safetensors"  # another such part, from format version 2 on
+METRICS = "metrics.json"  # only `fit` puts the test figures beside the model
+VALIDATION, OTHER_SEEDS = "validation.safetensors", "other-seeds"
+
+
+def seed_folders(folder: Path) -> list[Path]:
+    """A run's own folder, and those of its repeats with other seeds."""
+    return [folder, *sorted((folder / OTHER_SEEDS).glob("[0-9]*"), key=lambda path: int(path.name))]

@@ -1,0 +1,65 @@
+"""The one kind of query that training, evaluation and serving all use."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextitem.data.arrays import Ragged, offsets_of, ranges
+from nextitem.data.log import Log
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Query `q` has as its history the events of sequence `sequences[q]` that come before event `ends[q]`.
+
+    Prefixes of a sequence share its events, so memory grows with events and not with their square.
+    The log holds only what the model may read: input events on items that it knows.
+    """
+
+    log: Log
+    sequences: np.ndarray
+    ends: np.ndarray
+    targets: Ragged | None = None
+    candidates: Ragged | None = None  # where given, only these are ranked
+    excluded: Ragged | None = None
+    barred: np.ndarray | None = None  # items excluded from every query
+
+    @classmethod
+    def whole(cls, log: Log) -> Queries:
+        """One query for each sequence, with all of it as the history."""
+        return cls(log, np.arange(len(log.offsets) - 1), log.offsets[1:])
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    @property
+    def starts(self) -> np.ndarray:
+        return self.log.offsets[self.sequences]
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.ends - self.starts
+
+    @property
+    def users(self) -> np.ndarray | None:
+        return None if self.log.users is None else self.log.users[self.sequences]
+
+    def take(self, rows: np.ndarray) -> Queries:
+        targets, candidates, excluded = (
+            None if part is None else part.take(rows) for part in (self.targets, self.candidates, self.excluded)
+        )
+        return Queries(self.log, self.sequences[rows], self.ends[rows], targets, candidates, excluded, self.barred)
+
+    def sample(self, most: int) -> Queries:
+        """At most this many queries; always the same ones."""
+        if len(self) <= most:
+            return self
+        return self.take(np.sort(np.random.default_rng(0).choice(len(self), most, replace=False)))
+
+    def recent(self, most: int) -> tuple[Ragged, np.ndarray]:
+        """The last items of each history, and for each its age in steps: 0 for the latest."""
+        lengths = np.minimum(self.lengths, most)
+        events = ranges(self.ends - lengths, lengths)
+        return Ragged(offsets_of(lengths), self.log.items[events]), np.repeat(self.ends - 1, lengths) - events

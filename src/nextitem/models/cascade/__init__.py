@@ -1,0 +1,1 @@
+"""`cascade`: its features, its trees and how they learn."""

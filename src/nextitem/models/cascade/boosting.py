@@ -1,0 +1,134 @@
+"""Learn `cascade`'s trees from candidates whose sources never saw the answers."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+
+from nextitem.data.arrays import Ragged
+from nextitem.data.queries import Queries
+from nextitem.models.cascade.features import source_columns
+from nextitem.models.cascade.trees import DEPTH, Trees
+
+Describe = Callable[[np.ndarray], tuple[Ragged, np.ndarray]]  # from the numbers of cases to candidates and features
+
+_CHUNK = 4096
+_PATIENCE = 20
+_RIDGE = 10
+_ALWAYS_KEPT = 10  # of a case's wrong candidates; the one at place p is kept with the chance _ALWAYS_KEPT / p
+
+
+def are_targets(candidates: Ragged, targets: Ragged) -> np.ndarray:
+    keys = (lists.owners.astype(np.int64) << 32 | lists.values for lists in (candidates, targets))
+    return np.isin(*keys)
+
+
+class _Examples:
+    """The cases that have their target among the candidates, with a sample of the wrong ones."""
+
+    def __init__(self, cases: Queries, rows: np.ndarray, describe: Describe, random: np.random.Generator) -> None:
+        assert cases.targets
+        parts = []
+        for chunk in np.array_split(rows, -(-len(rows) // _CHUNK)):
+            candidates, features = describe(chunk)
+            right, owners = are_targets(candidates, cases.targets.take(chunk)), candidates.owners
+            places = np.arange(len(owners)) - candidates.offsets[owners]
+            chances = np.clip(_ALWAYS_KEPT / (places + 1), 0.25, 1)
+            answerable = np.bincount(owners, right, minlength=len(chunk)) > 0
+            kept = answerable[owners] & (right | (random.random(len(owners)) < chances))
+            parts.append(
+                (
+                    features[kept],
+                    right[kept],
+                    -np.log(chances[kept]),
+                    np.bincount(owners[kept], minlength=len(chunk))[answerable],
+                )
+            )
+        self.features, self.right, self.corrections, self.sizes = map(np.concatenate, zip(*parts, strict=True))
+        self._firsts = np.cumsum(self.sizes) - self.sizes
+        self._wanted = self.right / self._per_case(np.add, self.right.astype(float))
+
+    def _per_case(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
+        return np.repeat(operation.reduceat(values, self._firsts), self.sizes) if len(values) else values
+
+    def _chances(self, scores: np.ndarray) -> np.ndarray:
+        """A softmax over each case's candidates. A rarely kept one stands for those that were left out."""
+        logits = scores + self.corrections
+        weights = np.exp(logits - self._per_case(np.maximum, logits))
+        return weights / self._per_case(np.add, weights)
+
+    def gradients(self, scores: np.ndarray, _: object) -> tuple[np.ndarray, np.ndarray]:
+        chances = self._chances(scores)
+        return chances - self._wanted, chances * (1 - chances)
+
+    def _surprise(self, chances: np.ndarray) -> float:
+        return float(-self._wanted[self.right] @ np.log(chances[self.right] + 1e-300))
+
+    def loss(self, scores: np.ndarray, _: object) -> tuple[str, float, bool]:
+        return "loss", self._surprise(self._chances(scores)) / len(self.sizes), False
+
+    def slopes(self, columns: np.ndarray) -> np.ndarray:
+        """The best linear model on these columns. Trees would spend most of their leaves on its smooth slopes."""
+        values = self.features[:, columns].astype(float)
+        spreads = values.std(0) + 1e-20
+        values /= spreads
+
+        def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+            chances = self._chances(values @ weights)
+            penalty = _RIDGE / 2 * weights @ weights
+            return self._surprise(chances) + penalty, (chances - self._wanted) @ values + _RIDGE * weights
+
+        weights = minimize(objective, np.zeros(len(columns)), jac=True, method="L-BFGS-B", options={"maxiter": 20}).x
+        slopes = np.zeros(self.features.shape[1], np.float32)
+        slopes[columns] = weights / spreads
+        return slopes
+
+
+def learn_trees(
+    cases: Queries, learning: np.ndarray, judging: np.ndarray, describe: Describe, config: Any, seed: int
+) -> tuple[Trees, list[float]]:
+    """Boost on the `learning` cases until the `judging` ones stop gaining. Also gives their loss after each tree."""
+    random = np.random.default_rng(seed)
+    train, valid = (_Examples(cases, rows, describe, random) for rows in (learning, judging))
+    if not len(train.sizes) or not len(valid.sizes):
+        return Trees.of([]), []
+    # On macOS, torch and LightGBM each load their own OpenMP runtime, and the second one crashes when it starts threads
+    # (https://github.com/pytorch/pytorch/issues/191933, https://github.com/lightgbm-org/LightGBM/issues/6595).
+    # torch needs its threads more, and may yet be used by this process, so it comes first and LightGBM gets one thread.
+    on_macos = sys.platform == "darwin"
+    if on_macos:
+        import torch  # noqa: F401
+    import lightgbm
+
+    settings = {
+        "objective": train.gradients,
+        "metric": "None",
+        "learning_rate": config.learning_rate,
+        "max_depth": DEPTH,
+        "num_leaves": 48,
+        "max_bin": 63,
+        "min_sum_hessian_in_leaf": 10,
+        "lambda_l2": 20,
+        "max_delta_step": 2,
+        "feature_fraction": 0.6,
+        "feature_pre_filter": False,
+        "seed": seed,
+        "deterministic": True,
+        "force_col_wise": True,
+        "num_threads": 1 if on_macos else 0,  # 0 is OpenMP's default
+        "verbose": -1,
+    }
+    slopes = train.slopes(source_columns(train.features, len(config.sources)))
+    data = lightgbm.Dataset(train.features, train.right, init_score=train.features @ slopes)
+    history: dict[str, Any] = {}
+    booster = lightgbm.train(
+        settings,
+        data,
+        config.trees,
+        valid_sets=[data.create_valid(valid.features, valid.right, init_score=valid.features @ slopes)],
+        feval=valid.loss,
+        callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False), lightgbm.record_evaluation(history)],
+    )
+    return Trees.of(booster.dump_model()["tree_info"], slopes), history["valid_0"]["loss"]

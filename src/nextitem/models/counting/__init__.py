@@ -1,0 +1,1 @@
+"""Models that count or solve, and need no gradients."""

@@ -1,0 +1,69 @@
+"""EASE: ridge regression of each item on all the others, in closed form."""
+
+from typing import Any
+
+import numpy as np
+import psutil
+from pydantic import Field, PositiveFloat, PositiveInt
+from scipy import sparse
+from scipy.linalg import lapack
+
+from nextitem.base.errors import InputError
+from nextitem.base.settings import Need, Settings
+from nextitem.data.queries import Queries
+from nextitem.models.base import Model, Profile, Range
+from nextitem.models.inputs import Inputs
+
+_COPIES = 3  # of the items x items matrix, at the peak: solving, saving and loading
+_BLOCK = 1024
+
+
+class Config(Settings):
+    l2: PositiveFloat = 200
+    decay: float = Field(1, gt=0, le=1)  # an item's weight for each step back; the paper has none
+    max_length: PositiveInt = 1000
+
+    def needs(self) -> list[Need]:
+        return [Need(("decay",), "a `max_length` above 1", self.max_length > 1)]
+
+
+class EASE(Model):
+    config: Config
+    name = "ease"
+    citation = "Steck, Embarrassingly Shallow Autoencoders for Sparse Data, WWW 2019"
+    search_space = {"l2": Range(1, 3000, log=True), "decay": Range(0.3, 1)}
+    stored = ("weights",)
+
+    @classmethod
+    def defaults(cls, profile: Profile) -> dict[str, Any]:
+        return {} if profile.top_n else {"decay": 0.7, "max_length": 50}
+
+    def learn(self, inputs: Inputs) -> None:
+        log, items = inputs.view.log, self.sizes.items
+        needed, available = _COPIES * 4 * items**2, psutil.virtual_memory().available
+        if needed > available:
+            raise InputError(
+                f"ease needs about {needed / 1e9:,.1f} GB for {items:,} items, and {available / 1e9:,.1f} GB are free. "
+                "Raise split.min_item_count, or use decay-knn."
+            )
+        seen = sparse.csr_array((np.ones(len(log), np.float32), (log.sequences, log.items))).sign()
+        by_item, gram = seen.T.tocsr(), np.empty((items, items), np.float32)
+        for first in range(0, items, _BLOCK):
+            gram[first : first + _BLOCK] = (by_item[first : first + _BLOCK] @ seen).toarray()
+        gram[np.diag_indices(items)] += self.config.l2
+        factor, failed = lapack.spotrf(gram.T, overwrite_a=True)
+        if failed:
+            raise InputError("ease cannot solve its regression on this data. Raise model.l2.")
+        inverse = lapack.spotri(factor, overwrite_c=True)[0].T  # one triangle
+        diagonal = inverse.diagonal().copy()
+        self.weights = inverse + inverse.T
+        self.weights /= -diagonal
+        np.fill_diagonal(self.weights, 0)
+
+    def score(self, queries: Queries, out: np.ndarray) -> None:
+        history, ages = queries.recent(self.config.max_length)
+        # An item counts once, at its latest place.
+        _, latest = np.unique((history.owners.astype(np.int64) * len(out) + history.values)[::-1], return_index=True)
+        kept = len(ages) - 1 - latest
+        entries = (self.config.decay ** ages[kept]).astype(np.float32), (history.owners[kept], history.values[kept])
+        out[:] = (sparse.csr_array(entries, shape=out.shape[::-1]) @ self.weights).T

@@ -1,0 +1,215 @@
+"""MMKS: a session's items as a graph and its actions as a sequence, over item vectors from a multimodal graph."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from nextitem.base.console import notes
+from nextitem.base.settings import Need, Rate
+from nextitem.data.queries import Queries
+from nextitem.data.split import View
+from nextitem.models.base import PaperConfig, Profile, Range
+from nextitem.models.evidence import Evidence, Namer, strongest
+from nextitem.models.graph.entities import Modalities, chosen_features
+from nextitem.models.graph.gate import GateKind, SimilarityGate
+from nextitem.models.graph.multimodal import AttentionConfig, Knowledge
+from nextitem.models.graph.paths import Attended, GraphModel
+from nextitem.models.graph.translation import graph_loss_needs
+from nextitem.models.graph.walked import WalkConfig, WalkGate, most_visited
+from nextitem.models.inputs import Inputs
+from nextitem.models.layers.basic import Dropout, unit
+from nextitem.models.layers.batch import Batch
+from nextitem.models.layers.device import on_device
+from nextitem.models.layers.prefixes import Prefixes
+from nextitem.models.layers.recurrent import GRU
+from nextitem.models.layers.repeats import Bonus, RepeatConfig, add_repeat_bonus
+from nextitem.models.layers.session_graph import GatedStep, SessionGraphs
+from nextitem.models.neural import NeuralConfig, SideTask
+
+
+class Config(NeuralConfig, AttentionConfig, WalkConfig, RepeatConfig, PaperConfig):
+    dim: PositiveInt = 100
+    actions: bool = True
+    encoder: Literal["both", "gru", "ggnn"] = "both"  # the last two read whole micro-behaviours
+    gate: GateKind = "full"
+    hidden: NonNegativeInt = 128  # a feed-forward residual on l, through which an action changes what an item leads to
+    kg_weight: NonNegativeFloat = 1e-4
+    kg_batch: PositiveInt = 128
+    kg_neighbours: PositiveInt | None = 8
+    dropout: Rate = 0.15
+    scale: PositiveFloat | None = 15  # l, s and the items are of length 1, and the score times this; null does neither
+    repeat_bonus: Bonus = "auto"
+
+    def needs(self) -> list[Need]:
+        walks = ("gamma", "walks", "walk_length", "walk_dim")
+        return [
+            Need(("hidden",), "`actions: true`", self.actions),
+            Need(("encoder",), "`actions: true` to differ from `both`", self.actions or self.encoder != "ggnn"),
+            Need(("kg_neighbours", "aggregator"), "a `kg_depth` above 0", self.kg_depth > 0),
+            Need(walks, "`walk_entities` above 0", self.walk_entities > 0),
+            Need((*walks, "walk_entities"), "`triples: true`", self.triples),
+            *graph_loss_needs(self),
+        ]
+
+    def data_needs(self, view: View) -> list[Need]:
+        return [Need(("hidden",), "events with actions", bool(view.rules.actions))]
+
+
+class Items(nn.Module):
+    def __init__(self, config: Config, inputs: Inputs) -> None:
+        super().__init__()
+        self.knowledge, self.gate = Knowledge(config, inputs, Modalities(chosen_features(inputs, config))), None
+        if config.walk_entities and inputs.graph and config.triples:
+            self.gate = WalkGate(config.dim, config.walk_dim)
+            self._visited = most_visited(self.knowledge.triples, inputs.view.items, config, torch.initial_seed())
+
+    def forward(self, items: np.ndarray) -> Tensor:
+        """[n], ascending -> [n, d]"""
+        vectors = self.knowledge(items)
+        if self.gate is None:
+            return vectors
+        nodes, places = np.unique(self._visited[items].T, return_inverse=True)
+        entities = self.knowledge.entities(nodes).index_select(0, on_device(places.ravel(), vectors.device))
+        return self.gate(vectors, entities.unflatten(0, places.shape))
+
+
+class MMKS(GraphModel):
+    config: Config
+    name = "mmks"
+    citation = "MMKS: session recommendation from micro-behaviours with a multimodal knowledge graph"
+    search_space = {"dim": [64, 100], "kg_depth": [1, 2], "dropout": Range(0, 0.5), "scale": Range(8, 20)}
+    requires = frozenset({"graph"})
+    optional = ("text", "image")
+    resumable = False
+    paper = {
+        **{"kg_depth": 2, "walk_dim": 100, "hidden": 0, "dropout": 0, "scale": None, "repeat_bonus": (0, 0)},
+        "train": {"loss": "bce", "batch_size": 128, "learning_rate": 0.001, "item_learning_rate": 0.1, "l2": 1e-5},
+    }
+    scaffold: Items | None
+    catalogue: Tensor
+
+    @classmethod
+    def defaults(cls, profile: Profile) -> dict[str, Any]:
+        # Where items have few events each, fast dense layers make them all alike for many epochs.
+        rate = 0.008 * min(1, max(0.25, profile.cases / profile.items / 12))
+        return {"train": {"epochs": profile.epochs(6), "learning_rate": rate} | profile.long_schedule(5)}
+
+    def build(self) -> None:
+        config, d = self.config, self.config.dim
+        self.register_buffer("catalogue", torch.zeros(self.sizes.items, d))
+        self.dropout, self.gate = Dropout(config.dropout), SimilarityGate(d, config.gate)
+        self.actions = nn.Embedding(self.sizes.actions + 1, d) if config.actions and self.sizes.actions else None
+        apart = config.encoder == "both" and self.actions is not None
+        self.step = GatedStep(d) if config.encoder != "gru" else None
+        self.gru = GRU(d, d) if apart or config.encoder == "gru" else None
+        width = d * (1 + apart)  # of m_t
+        self.from_last, self.from_each = nn.Linear(width, d), nn.Linear(width, d, bias=False)
+        self.to_weight = nn.Linear(d, 1, bias=False)
+        self.local, self.overall = nn.Linear(width, d, bias=False), nn.Linear(width, d, bias=False)
+        self.residual = None
+        if config.hidden and self.actions is not None:
+            self.residual = nn.Sequential(nn.Linear(width, config.hidden), nn.ReLU(), nn.Linear(config.hidden, d))
+        # It starts close to a sum of the items, so that similar ones score well from the first step.
+        with torch.no_grad():
+            self.to_weight.weight.fill_(1 / d)
+            for layer in self.local, self.overall:
+                layer.weight.copy_(torch.eye(d, width))
+            if self.actions is not None:
+                self.actions.weight.mul_(0.5 / d**0.5)
+
+    def learn(self, inputs: Inputs) -> None:
+        if self.config.actions and not self.sizes.actions and inputs.view.name == "train":
+            notes.info("The events have no actions, so mmks reads the items alone.")
+        self.scaffold = Items(self.config, inputs)
+
+    @property
+    def side_task(self) -> SideTask | None:
+        return self.scaffold.knowledge.task if self.scaffold else None
+
+    @torch.no_grad()
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.scaffold and not mode:
+            chunks = np.array_split(np.arange(self.sizes.items), -(-self.sizes.items // 8192))
+            self.catalogue = self._scaled(torch.cat([self.scaffold(items) for items in chunks]))
+        return self
+
+    def _scaled(self, vectors: Tensor) -> Tensor:
+        return unit(vectors) if self.config.scale else vectors
+
+    def vectors(self, batch: Batch, items: np.ndarray) -> tuple[Tensor, Tensor]:
+        assert self.scaffold is not None
+        distinct, places = np.unique(np.append(items, batch.queries.log.items[batch.events]), return_inverse=True)
+        found = self._scaled(self.scaffold(distinct)).index_select(0, batch.tensor(places))
+        candidates, history = found.tensor_split([len(items)])
+        return self.preferences(history, batch), candidates
+
+    def item_vectors(self, items: Tensor) -> Tensor:
+        return self.catalogue.index_select(0, items)
+
+    def encode(self, batch: Batch) -> Tensor:
+        return self.preferences(self.item_vectors(batch.items), batch)
+
+    def _behaviours(self, x: Tensor, batch: Batch, pairs: Prefixes) -> list[tuple[Tensor, Tensor]]:
+        """The parts of m_t, each as distinct vectors and every pair's row among them."""
+        actions = None if self.actions is None else self.actions(batch.actions)
+        whole = self.config.encoder != "both" and actions is not None
+        parts, x = [], x + actions if actions is not None and whole else x
+        if self.step:
+            graphs = SessionGraphs(batch, pairs, by_action=whole)
+            parts.append((self.step(x, graphs), graphs.of_pairs))
+        if self.gru:
+            parts.append((self.gru(actions if self.step else x, batch), batch.tensor(pairs.tokens)))
+        return parts
+
+    def preferences(self, history: Tensor, batch: Batch) -> Tensor:
+        """[T, d] -> [C, 2d]: the local preference l and the global one s."""
+        return self._attend(history, batch)[0]
+
+    def _attend(self, history: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Those, and the weight of each pair of a case and a token."""
+        pairs = Prefixes(batch)
+        parts, ends = (
+            self._behaviours(self.dropout(history), batch, pairs),
+            batch.tensor(batch.case_lengths.cumsum() - 1),
+        )
+        last = torch.cat([vectors.index_select(0, rows[ends]) for vectors, rows in parts], 1)
+        energy = pairs.of_cases(self.from_last(last))
+        for (vectors, rows), weight in zip(parts, self.from_each.weight.chunk(len(parts), 1), strict=True):
+            energy.add_((vectors @ weight.T).index_select(0, rows))
+        weights = self.to_weight(energy.sigmoid_())
+        overall = torch.cat([pairs.sum(weights * vectors.index_select(0, rows)) for vectors, rows in parts], 1)
+        local = self.local(last) if self.residual is None else self.local(last) + self.residual(last)
+        return torch.cat([self._scaled(local), self._scaled(self.overall(overall))], 1), weights
+
+    def match(self, queries: Tensor, items: Tensor) -> Tensor:
+        return self.gate(queries, items, self.config.scale or 1)
+
+    def score(self, queries: Queries, out: np.ndarray) -> None:
+        super().score(queries, out)
+        add_repeat_bonus(self.config, queries, out)
+
+    def attended(self) -> Attended | None:
+        assert self.scaffold is not None
+        return self.scaffold.knowledge.attended(self.sizes.items)
+
+    @torch.no_grad()
+    def explain(self, query: Queries, item: int, name: Namer) -> list[Evidence]:
+        batch = Batch.latest(query, self.config.max_length, self.device)
+        preferences, weights = self._attend(self.item_vectors(batch.items), batch)
+        items, shares = batch.items.numpy(), (weights.abs() / weights.abs().sum().clamp_min(1e-12))[:, 0].numpy()
+        local, seen = float(self.gate.openness(preferences[0], self.catalogue[item])), set(items.tolist())
+        found = super().explain(query, item, name)
+        seen &= {each for evidence in found for each in evidence.items}  # those that raise the score
+        return [
+            Evidence("Gate", "the last behaviour", local, (int(items[-1]),)),
+            Evidence("Gate", "the whole session", 1 - local),
+            *strongest(
+                Evidence("Attention in the session", name(each), float(shares[items == each].sum()), (each,))
+                for each in sorted(seen)
+            ),
+            *found,
+        ]

@@ -1,0 +1,1 @@
+"""The layers and bases that models of more than one family use."""

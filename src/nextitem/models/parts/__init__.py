@@ -1,1 +1,0 @@
-"""What models share: their base classes, batches, layers, and the saved form."""

@@ -1,0 +1,174 @@
+"""A trained model with all that it needs to answer queries, as a self-contained folder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from nextitem.base.errors import InputError, some
+from nextitem.base.fingerprints import fingerprint
+from nextitem.base.settings import Values
+from nextitem.base.storage import (
+    Arrays,
+    digest,
+    read_arrays,
+    read_json,
+    read_manifest,
+    write_arrays,
+    write_json,
+    write_manifest,
+)
+from nextitem.data.arrays import NO_ITEMS, Ragged
+from nextitem.data.log import Log
+from nextitem.data.model_files import EXCLUSIONS, ITEMS, MANIFEST, NAMES, PARTS, USERS, WEIGHTS
+from nextitem.data.split import Rules, Split, View
+from nextitem.models import model_class, model_files
+from nextitem.models.base import Model
+from nextitem.models.inputs import Sizes
+from nextitem.ranking.ranker import Ranker
+
+Value = TypeVar("Value")
+
+_NOBODY = Log(np.zeros(1, np.int64), NO_ITEMS)
+_NO_LISTS = Ragged.of([])
+_SEEN = ("seen", "seen_in_test")
+
+
+@dataclass(frozen=True)
+class Trained:
+    name: str
+    model: Model
+    item_ids: list[str]
+    popularity: np.ndarray  # events per item, for queries with no known item
+    rules: Rules
+    training: dict[str, Any]  # how it was trained, for the record
+    blank: np.ndarray = field(default_factory=NO_ITEMS.copy)  # the items about which it knows nothing
+    user_ids: list[str] = field(default_factory=list)
+    histories: Log = _NOBODY  # a sequence for each user, up to the last who has one
+    titles: Sequence[str | None] = ()
+    # What lists may have to leave out: all that each user met before test and in test, and the items no longer sold.
+    seen: Ragged = _NO_LISTS
+    seen_in_test: Ragged = _NO_LISTS
+    retired: np.ndarray = field(default_factory=NO_ITEMS.copy)
+
+    @classmethod
+    def of(
+        cls, name: str, model: Model, view: View, blank: np.ndarray, split: Split, record: dict[str, Any]
+    ) -> Trained:
+        seen, seen_in_test = split.seen(view.items)
+        return cls(
+            name,
+            model,
+            view.item_ids,
+            view.popularity,
+            split.rules,
+            record,
+            blank,
+            user_ids=split.user_ids,
+            histories=split.histories(view.items, blank),
+            titles=split.titles[: view.items],
+            seen=seen,
+            seen_in_test=seen_in_test,
+            retired=split.retired[split.retired < view.items],
+        )
+
+    @property
+    def ranker(self) -> Ranker:
+        return Ranker(self.model.score, self.popularity, self.rules.exclude_seen, self.blank)
+
+    def save(self, folder: Path) -> None:
+        weights = {f"model.{name}": array for name, array in self.model.state().items()}
+        write_arrays(
+            folder / WEIGHTS, weights | vars(self.histories) | {"popularity": self.popularity, "blank": self.blank}
+        )
+        lists = {f"{name}.{key}": array for name in _SEEN for key, array in vars(getattr(self, name)).items()}
+        write_arrays(folder / EXCLUSIONS, lists | {"retired": self.retired})
+        write_json(folder / USERS, self.user_ids)
+        write_json(folder / ITEMS, self.item_ids)
+        write_json(folder / NAMES, [self.titles, self.model.names])
+        config = self.model.config.model_dump(mode="json")
+        manifest = {
+            "model": self.name,
+            "config": config,
+            "sizes": asdict(self.model.sizes),
+            "rules": asdict(self.rules),
+            "training": self.training,
+            # With this, DVC sees a change to a model's code in all that is made from the model.
+            "code": [fingerprint(model_files()[name]) for name in _kinds(self.name, config)],
+            "sha256": {name: digest(folder / name) for name in (*PARTS, EXCLUSIONS)},
+        }
+        write_manifest(folder / MANIFEST, manifest)
+
+    @classmethod
+    def load(cls, folder: Path) -> Trained:
+        if not (folder / MANIFEST).is_file():
+            raise InputError(f"{folder} holds no model: give the --out folder of `nextitem fit`, or models/<run>.")
+        manifest = read_manifest(folder / MANIFEST)
+        if absent := [
+            key for key in ("model", "config", "sizes", "rules", "training", "sha256") if key not in manifest
+        ]:
+            raise InputError(f"{folder / MANIFEST} is damaged: it lacks {some(absent)}.")
+        has_exclusions = EXCLUSIONS in manifest["sha256"]  # format version 1 knows only each user's latest sequence
+        for name in (*PARTS, EXCLUSIONS) if has_exclusions else PARTS:
+            if digest(folder / name) != manifest["sha256"].get(name):
+                raise InputError(f"{folder / name} is damaged, or belongs to another model.")
+
+        arrays = read_arrays(folder / WEIGHTS)
+        user_ids = read_json(folder / USERS)
+        titles, names = read_json(folder / NAMES)
+        model = _restored(folder, manifest, arrays)
+        model.names = names
+        trained = cls(
+            manifest["model"],
+            model,
+            read_json(folder / ITEMS),
+            arrays["popularity"],
+            _fields(Rules, folder, manifest["rules"]),
+            manifest["training"],
+            arrays["blank"],
+            user_ids,
+            Log.pop_from(arrays).padded(len(user_ids)),
+            titles,
+        )
+        if not has_exclusions:
+            return trained
+        arrays = read_arrays(folder / EXCLUSIONS)
+        seen, in_test = (Ragged(arrays[f"{name}.offsets"], arrays[f"{name}.values"]) for name in _SEEN)
+        return replace(trained, seen=seen, seen_in_test=in_test, retired=arrays["retired"])
+
+
+def _kinds(name: str, config: Values) -> list[str]:
+    """A model's name, and those of its sources."""
+    return [name, *config.get("sources", ())]
+
+
+def _restored(folder: Path, manifest: Values, arrays: Arrays) -> Model:
+    for name in _kinds(manifest["model"], manifest["config"]):
+        if name not in model_files():
+            raise InputError(
+                f"{folder} needs the model {name!r}, which is not one of nextitem's own. Name the file that defines "
+                f"it: --plugin plugins/{name}.py, or `plugins=[...]` in Python."
+            )
+    kind = model_class(manifest["model"])
+    model = kind(kind.config_class().parse("model", manifest["config"]), _fields(Sizes, folder, manifest["sizes"]))
+    try:
+        model.restore(
+            {name.removeprefix("model."): array for name, array in arrays.items() if name.startswith("model.")}
+        )
+    except (KeyError, RuntimeError) as error:
+        # A missing array, or torch's own report that the layers differ. Anything else is a fault of the code.
+        if isinstance(error, RuntimeError) and "loading state_dict" not in str(error):
+            raise
+        raise InputError(f"The weights in {folder} do not fit the model's code or its {MANIFEST}: {error}") from error
+    return model
+
+
+def _fields(kind: Callable[..., Value], folder: Path, values: Values) -> Value:
+    try:
+        return kind(**values)
+    except TypeError as error:
+        raise InputError(f"{folder / MANIFEST} is damaged: {error}.") from None

@@ -1,0 +1,1 @@
+"""Models that learn vectors from the sequences."""

@@ -1,0 +1,102 @@
+"""The entries of params.yaml for a run, with its sources and features. `add` saves them, and `fit` runs them."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from nextitem.base.settings import Values, listed, merge
+from nextitem.data.feature import KINDS
+from nextitem.models import model_class
+from nextitem.pipeline.editing import Editor
+from nextitem.pipeline.params import NO_FEATURE
+from nextitem.pipeline.plan import FeaturePlan
+from nextitem.pipeline.probe import Probe
+from nextitem.pipeline.runner import STAGES
+from nextitem.training.settings import Run
+
+Given = Mapping[str, Values]  # settings by block, as from `--set`
+RUN_BLOCKS = (*KINDS, "model", "train")
+_LONGEST_LABEL = 20
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[\W_]+", "-", text.lower()).strip("-")
+
+
+def label_of(settings: Values) -> str:
+    """A few words that tell a run from its neighbours. DVC's tables show every run's name, so it must stay short."""
+    words = []
+    for full_key, value in settings.items():
+        key = full_key.rpartition(".")[2]
+        if isinstance(value, bool):
+            words.append(key if value else f"no-{key}")
+        elif isinstance(value, int | float) or value is None or key == "shuffle":
+            words.append(f"{key}-{value}")
+        else:
+            words.append(str(value))  # such as `bpr-max` or `graph,text`, which need no key
+    label = slug("-".join(words))
+    return label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL + 1].rpartition("-")[0]
+
+
+def plan_run(model: str, given: Given, split: Values | None, lenient: bool = False) -> tuple[Run, FeaturePlan]:
+    """Check a run's settings, which needs no data. `lenient` passes over those of stages that it does not need."""
+    blocks = {block: dict(given.get(block, {})) for block in RUN_BLOCKS}
+    wanted = blocks["model"].pop("features", None)
+    run = Run(model, blocks["model"], blocks["train"])
+    return run, FeaturePlan(run, wanted, blocks | {"split": merge("split", split)}, lenient)
+
+
+def add_run(
+    editor: Editor, dataset: str, found: Probe, model: str, given: Given, label: str = "", lenient: bool = False
+) -> str:
+    """Gives the run's name. Entries that are there already are used again."""
+    run, plan = plan_run(model, given, editor.params.dataset(dataset).split, lenient)
+    if found.profile:
+        config = run.resolve(found.profile)[0]
+    else:
+        config = model_class(model).config_class().parse("model", run.model_values)
+    sources = list(getattr(config, "sources", ()))
+    reads, stages = plan.needs([model, *sources], found.has, sure=bool(found.profile))
+    features = _add_features(editor, dataset, plan, stages)
+
+    def add(block: str, kind: str, head: Values, values: Values, train: Values) -> str:
+        if kind not in editor.params.block("models"):
+            editor.put("models", kind, {})
+        entry = {"dataset": dataset, **head, **_uses([features[stage] for stage in reads[kind]]), **values}
+        return editor.add(block, f"{dataset}-{kind}-{label}".rstrip("-"), entry | ({"train": train} if train else {}))
+
+    if not sources:
+        return add("runs", model, {"model": model}, run.model_values, run.train_values)
+    runs = [
+        add("runs", name, {"model": name}, {}, _for_source(run.train_values, bool(reads[name]))) for name in sources
+    ]
+    own = {key: value for key, value in run.model_values.items() if key != "sources"}
+    return add("cascades", model, {"sources": runs}, own, run.train_values)
+
+
+def _uses(features: list[str]) -> dict[str, Any]:
+    if len(features) > 1:
+        return {"uses": "features", "features": features}
+    return {"uses": f"features/{features[0]}" if features else "split"}
+
+
+def _for_source(train_values: Values, has_features: bool) -> dict[str, Any]:
+    """A cascade's sources get its `train` settings. A source without features has none to shuffle."""
+    values = dict(train_values)
+    if "shuffle" in values and not has_features:
+        values["shuffle"] = [signal for signal in listed(values["shuffle"]) if signal not in KINDS]
+    return values
+
+
+def _add_features(editor: Editor, dataset: str, plan: FeaturePlan, stages: set[str]) -> dict[str, str]:
+    """Gives the name of each stage's entry."""
+    names: dict[str, str] = {}
+    for kind in sorted(stages, key=KINDS.index):
+        entry: dict[str, Any] = {"dataset": dataset}
+        if "path" in STAGES[kind].keys:
+            entry["path"] = editor.params.dataset(dataset).path
+        if below := STAGES[kind].builds_on:
+            entry["uses"] = f"features/{names[below]}" if plan.builds_on(kind) in names else NO_FEATURE[below]
+        values = plan.values(kind)
+        names[kind] = editor.add(kind, f"{dataset}-{values.get('method', kind)}", entry | values)
+    return names

@@ -1,0 +1,98 @@
+"""`nextitem fit`: the stages of one run, in a scratch folder and without DVC."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from nextitem.base.console import notes
+from nextitem.base.errors import InputError, some
+from nextitem.base.locks import locked
+from nextitem.base.storage import read_json, read_manifest, scratch_for
+from nextitem.data.model_files import EXCLUSIONS, MANIFEST, METRICS, OTHER_SEEDS, PARTS, VALIDATION
+from nextitem.data.swap import finish_swap, swap_together
+from nextitem.pipeline.check import check_dataset, check_evaluate
+from nextitem.pipeline.editing import Editor
+from nextitem.pipeline.entries import RUN_BLOCKS, Given, add_run, plan_run
+from nextitem.pipeline.params import Folders, Params
+from nextitem.pipeline.probe import Probe
+from nextitem.pipeline.refit import train_on_all_events
+from nextitem.pipeline.runner import STAGES, run_stage, stages_before
+from nextitem.training.outputs import CURVES
+from nextitem.training.progress import kept_until_done
+
+_DATASET_BLOCKS = ("columns", "sessionize", "split")
+BLOCKS = (*_DATASET_BLOCKS, *RUN_BLOCKS, "evaluate")
+_DATASET = "log"
+_SUMMARY, _RANKS = "data.json", "test.safetensors"
+_MODEL_FILES = (MANIFEST, *PARTS, EXCLUSIONS, OTHER_SEEDS, VALIDATION)
+_OUTPUTS = (*_MODEL_FILES, METRICS, _SUMMARY, *CURVES, _RANKS)
+
+
+def fit(path: Path, format_name: str, model: str, out: Path, given: Given, items: Path | None = None) -> dict[str, Any]:
+    """Gives the test metrics and the question that they answer. `out` changes only when all has succeeded."""
+    editor = Editor("{}")
+    dataset = {"path": str(path), "format": format_name, "download": {}}
+    editor.put("datasets", _DATASET, dataset | {block: given.get(block, {}) for block in _DATASET_BLOCKS})
+    params = editor.params
+    params.blocks["evaluate"] = given.get("evaluate", {})
+    check_dataset(params.dataset(_DATASET))
+    check_evaluate(params)
+    plan_run(model, given, given.get("split"))
+
+    with _workspace(out) as (work, resume):
+        params.folders = Folders(work, resume, items)
+        for name in "ingest", "sessionize", "split":
+            outs = run_stage(params, STAGES[name], _DATASET)
+        split, summary_file = outs
+        run = add_run(editor, _DATASET, Probe.of(split), model, given)
+        for stage, name in stages_before(params, run):
+            if stage.block == "runs":
+                notes.info("Training %s, a source of candidates.", params.run(name).model)
+            run_stage(params, stage, name)
+        run_stage(params, STAGES["cascade" if params.run(run).sources else "train"], run)
+        metrics_file, ranks_file = run_stage(
+            params, STAGES["evaluate-cascade" if params.run(run).sources else "evaluate"], run
+        )
+
+        summary, folder = read_json(summary_file), params.folders.model(run)
+        if _trains_on_all_events(params, run, summary["protocol"]):
+            train_on_all_events(params, run, work / "all-events", resume, quickly=True).save(folder)
+        drafts = {name: folder / name for name in _MODEL_FILES}
+        drafts |= {name: work / "metrics" / "curves" / run / name for name in CURVES}
+        drafts |= {METRICS: metrics_file, _RANKS: ranks_file, _SUMMARY: summary_file}
+        _refuse_foreign_files(out)  # one may have appeared during training
+        swap_together({out / name: draft for name, draft in drafts.items()}, out)
+        return read_json(metrics_file) | {"question": summary["question"]}
+
+
+def _trains_on_all_events(params: Params, run: str, protocol: str) -> bool:
+    """The other protocols serve to compare models, and `refit: false` asks for a single training."""
+    return protocol == "time" and read_manifest(params.folders.model(run) / MANIFEST)["training"]["settings"]["refit"]
+
+
+@contextmanager
+def _workspace(out: Path) -> Iterator[tuple[Path, Path]]:
+    """Lock `out`, and give a scratch folder and a folder for the progress of training, which no other fit shares."""
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give a folder for --out.")
+    with locked(out):
+        finish_swap([out / name for name in _OUTPUTS], out)
+        _refuse_foreign_files(out)
+        # They lie beside `out` where possible, so that a copy of the model never takes the events along.
+        real = out.resolve()
+        has_room_beside = os.access(real.parent, os.W_OK) and not os.path.ismount(real)
+        place = real.parent if has_room_beside else real
+        with scratch_for(real, place) as work, kept_until_done(place / f".nextitem-resume-{real.name}") as resume:
+            yield work, resume
+
+
+def _refuse_foreign_files(out: Path) -> None:
+    taken = [name for name in _OUTPUTS if (out / name).exists()]
+    try:
+        ours = not taken or "sha256" in read_manifest(out / MANIFEST)
+    except (InputError, OSError):
+        ours = False
+    if not ours:
+        raise InputError(f"{out} holds {some(taken)}, which are not from `nextitem fit`. Give another --out.")

@@ -1,0 +1,94 @@
+"""The weekly job: choose the best run, train it on all events, write its lists, and publish both."""
+
+from pathlib import Path
+from typing import Any
+
+from nextitem.base.storage import digest, read_manifest, write_manifest
+from nextitem.data.model_files import MANIFEST
+from nextitem.export.settings import ExportSettings
+from nextitem.pipeline.params import Params
+from nextitem.pipeline.stage import Call, Output, stage
+
+_BUILT = "data/{dataset}/exports/{name}"
+_PUBLISHED = ("choice.json", "model", "lists")
+
+
+def _settings(call: Call) -> ExportSettings:
+    return ExportSettings.parse(f"exports.{call.name}", call.params.entry("exports", call.name))
+
+
+def _built(call: Call) -> Path:
+    return call.data / "exports" / call.name
+
+
+def _recipe(params: Params, run: str) -> dict[str, Any]:
+    """It tells of the winner alone, so a change among the other runs retrains nothing."""
+    entry = params.run(run)
+    return {
+        "run": run,
+        "sha256": digest(params.folders.model(run) / MANIFEST),
+        "features": {path.name: params.entry(params.block_of(path.name), path.name) for path in entry.features},
+        "sources": [_recipe(params, source.name) for source in entry.sources],
+    }
+
+
+@stage(
+    "exports",
+    params=["exports.{name}", "runs", "cascades", "graph", "embed"],
+    deps=["models", "data/{dataset}/split"],
+    outs=[f"{_BUILT}/choice.json", f"{_BUILT}/recipe.json"],
+)
+def choose(call: Call) -> None:
+    """Pick the best run on validation."""
+    from nextitem.export.choose import choose
+
+    settings = _settings(call)
+    choice, recipe = call.outs
+    runs = {name: call.params.folders.model(name) for name in call.params.contenders(call.dataset, settings.runs)}
+    winner = choose(call.data / "split", runs, settings.metric, choice)
+    write_manifest(recipe, _recipe(call.params, winner))
+
+
+@stage(
+    "exports",
+    params=["datasets.{dataset}.split"],
+    deps=[f"{_BUILT}/recipe.json", "data/{dataset}/tables", "data/{dataset}/sessions", "data/{dataset}/split"],
+    outs=[f"{_BUILT}/model"],
+    shared=True,
+)
+def refit(call: Call) -> None:
+    """Train the winner on all events."""
+    from nextitem.pipeline.refit import refit_export
+
+    refit_export(call.params, read_manifest(_built(call) / "recipe.json")["run"], call.out)
+
+
+@stage(
+    "exports",
+    params=["exports.{name}"],
+    deps=[f"{_BUILT}/model", "data/{dataset}/sessions"],
+    outs=[f"{_BUILT}/lists"],
+)
+def export(call: Call) -> None:
+    """Write a list for every user or session, and one for every item."""
+    from nextitem.serving.all_lists import write_all_lists
+
+    settings = _settings(call)
+    options = settings.k, settings.exclude_seen, settings.format
+    write_all_lists(_built(call) / "model", call.data / "sessions", *options, call.out)
+
+
+# An experiment publishes nothing, yet DVC records the stage as done, so the next `dvc repro` must not skip it.
+# With these two flags, no command that runs stages or checks out files deletes or replaces the outputs.
+@stage(
+    "exports",
+    params=[],
+    deps=[f"{_BUILT}/{name}" for name in _PUBLISHED],
+    outs=[Output(f"exports/{{name}}/{name}", flags={"cache": False, "persist": True}) for name in _PUBLISHED],
+    always=True,
+)
+def publish(call: Call) -> None:
+    """Copy the export to where readers find it, unless this is an experiment or nothing has changed."""
+    from nextitem.export.publish import publish
+
+    publish(_built(call), call.out.parent)

@@ -1,1 +1,0 @@
-"""The ways to run the stages: a DVC project, or `fit`."""
