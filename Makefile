@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: repro test samples
+.PHONY: repro test quick samples
 
 repro: .venv/installed
 	.venv/bin/dvc repro
@@ -13,6 +13,10 @@ test: .venv/installed-dev
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses=2 --dist=loadfile
+
+# About a minute, with no DVC and no pretrained model.
+quick: .venv/installed-dev
+	OMP_NUM_THREADS=1 HF_HUB_OFFLINE=1 .venv/bin/pytest --numprocesses=2 --dist=loadfile -m "not slow"
 
 # All six public formats from raw files to metrics, on generated files.
 samples: .venv/installed

@@ -190,6 +190,8 @@ stages:
       outs:
         - metrics/runs/${key}.json: {cache: false}
         - ranks/${key}.safetensors
+      metrics:
+        - metrics/headline/${key}.json: {cache: false}
 
   # Note the checksums of a cascade's sources.
   sources:
@@ -241,8 +243,10 @@ stages:
       outs:
         - metrics/runs/${key}.json: {cache: false}
         - ranks/${key}.safetensors
+      metrics:
+        - metrics/headline/${key}.json: {cache: false}
 
-  # Write the report, the leaderboard, and the few figures that DVC shows.
+  # Write the report and the leaderboard.
   report:
     cmd: python -m stages.report
     params:
@@ -261,8 +265,6 @@ stages:
       - metrics/leaderboard.md: {cache: false}
       - metrics/leaderboard.csv: {cache: false}
       - metrics/leaderboard.tex: {cache: false}
-    metrics:
-      - metrics/headline.json: {cache: false}
 
   # Pick the best run on validation.
   choose:
@@ -323,7 +325,6 @@ stages:
         - data/${item.dataset}/exports/${key}/choice.json
         - data/${item.dataset}/exports/${key}/model
         - data/${item.dataset}/exports/${key}/lists
-        - data/code/publish.txt
       outs:
         - exports/${key}/choice.json: {cache: false, persist: true}
         - exports/${key}/model: {cache: false, persist: true}

@@ -37,7 +37,7 @@ from nextitem.models import model_class, model_names
 from nextitem.models.base import Profile
 from nextitem.pipeline.assignments import parse_assignments
 from nextitem.pipeline.fit import fit
-from nextitem.pipeline.plan import parse_feature
+from nextitem.pipeline.runner import STAGES
 from nextitem.training.features import RunFeatures
 from nextitem.training.fitting import has_epochs
 from nextitem.training.loop import Trainer
@@ -129,7 +129,7 @@ def accuracy(dataset: Dataset, models: Sequence[str], seeds: range, work: Path) 
         for device in DEVICES:
             started = perf_counter()
             results = [
-                fit(path, dataset.format, model, work / "model", [f"train.seed={seed}", f"train.device={device}"])
+                fit(path, dataset.format, model, work / "model", {"train": {"seed": seed, "device": device}})
                 for seed in seeds
             ]
             row(f"`{model}`", device, *figures(results), f"{(perf_counter() - started) / len(seeds):.0f} s")
@@ -163,7 +163,7 @@ def _time_stage(stage: str, given: Values, shop: Path, device: str) -> float:
     values = {**given, "device": device}
     if stage != "vilbert":
         values["cache"] = shop / f"cache-{device}"
-    settings = parse_feature(stage, stage, values)
+    settings = STAGES[stage].parse(stage, values)
     tables = shop / "tables"
     out = shop / device / stage
     started = perf_counter()

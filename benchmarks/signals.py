@@ -6,7 +6,8 @@ from statistics import mean
 from benchmarks.measure import header, row
 from nextitem.datasets.synthetic.shop import ShopSettings
 from nextitem.datasets.synthetic.write import write_shop
-from nextitem.pipeline.fit import fit
+from nextitem.pipeline.assignments import parse_assignments
+from nextitem.pipeline.fit import BLOCKS, fit
 
 SILENT = dict.fromkeys(["order", "action", "taxonomy", "attribute", "text", "image", "repeat"], 0)
 FEATURES = {"taxonomy": "graph", "attribute": "graph", "text": "text", "image": "image"}
@@ -17,7 +18,10 @@ SETTINGS = ("split.test=0.8", "split.valid=0.05", "train.refit=false", "train.ep
 def report(seeds: range, work: Path) -> None:
     def recall(model: str, k: int, *settings: str) -> float:
         given = [*SETTINGS, f"evaluate.k={k}", *settings]
-        runs = (fit(folder, "table", model, work / "model", [*given, f"train.seed={seed}"]) for seed in seeds)
+        runs = (
+            fit(folder, "table", model, work / "model", parse_assignments([*given, f"train.seed={seed}"], BLOCKS))
+            for seed in seeds
+        )
         return 100 * mean(run[f"recall@{k}"] for run in runs)
 
     def show(name: str, without: float, given: float, shuffled: float) -> None:

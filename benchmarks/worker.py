@@ -1,6 +1,7 @@
 """Our side of each measurement, in a process of its own. Prints its figures as JSON."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 from time import perf_counter
@@ -84,11 +85,21 @@ def latency(folder: str, sessions_file: str) -> dict[str, float]:
 
 def features_for(run, work: Path) -> list[Path]:
     """Those that `fit` would build."""
-    from nextitem.pipeline.fit import BLOCKS
-    from nextitem.pipeline.plan import FeaturePlan
+    from nextitem.pipeline.editing import Editor
+    from nextitem.pipeline.entries import add_run
+    from nextitem.pipeline.params import Folders
+    from nextitem.pipeline.probe import Probe
+    from nextitem.pipeline.runner import run_stage, stages_before
 
-    plan = FeaturePlan(run, None, {block: {} for block in BLOCKS})
-    return plan.build([run.model], work, work / "tables", work / "split", work / "features")[run.model]
+    editor, root = Editor("{}"), work / "project"
+    editor.params.folders = Folders(root)
+    blocks = dict.fromkeys(["download", "columns", "sessionize", "split"], None)
+    editor.put("datasets", "log", {"path": str(work), "format": "table", **blocks})
+    shutil.copytree(work / "split", editor.params.folders.data("log") / "split", dirs_exist_ok=True)
+    name = add_run(editor, "log", Probe.of(work / "split"), run.model, {"model": run.model_values})
+    for stage, entry in stages_before(editor.params, name):
+        run_stage(editor.params, stage, entry)
+    return editor.params.run(name).features
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Write the report, the leaderboard, and the few figures that DVC shows."""
+"""Write the report and the leaderboard."""
 
 from nextitem.pipeline.runner import main
 

@@ -51,3 +51,9 @@ def contents(shop, device):
     vilbert = VilbertSettings(epochs=1, visual_dim=32, device=device)
     encode_pairs(shop / "tables", shop / "regions", vilbert, shop / "vilbert")
     return shop
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "contents" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)

@@ -11,9 +11,11 @@ from types import SimpleNamespace
 
 import pytest
 from helpers import edit, environment, fit, invoke, repro, run, run_stages
-from nextitem.core.stage import stage
 
 from nextitem.base.storage import digest, staged_folder, write_text
+from nextitem.pipeline import runner
+
+pytestmark = pytest.mark.slow
 
 # Runs a stage, and kills it at the moment when it would first move something into place.
 KILLER = """
@@ -141,13 +143,16 @@ def test_each_kind_of_stage_leaves_nothing_when_killed_or_out_of_room(tmp_path):
     assert list(tmp_path.rglob(".nextitem-*")) == []
 
 
-def test_a_stage_fails_if_dvc_would_have_no_room_to_record_it(tmp_path, monkeypatch, capfd):
-    monkeypatch.setattr("nextitem.core.stage.disk_usage", lambda _: SimpleNamespace(free=5e6))
-    with stage():
-        write_text(tmp_path / "small", "x")
-    with pytest.raises(SystemExit), stage(), staged_folder(tmp_path / "large") as draft:
-        write_text(draft / "part", "x" * 3_000_000)
-    assert "free another 2.0 MB" in capfd.readouterr().err
+def test_a_stage_fails_if_dvc_would_have_no_room_to_record_it(tmp_path, shop, monkeypatch, capfd):
+    invoke(tmp_path, "init", ".", "--from", shop / "raw", "--model", "pop")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["stage", "raw"])
+    monkeypatch.setattr(runner, "speed_up", lambda: None)
+    monkeypatch.setattr(runner, "disk_usage", lambda _: SimpleNamespace(free=4.05e6))
+    runner.main("download")
+    with pytest.raises(SystemExit):
+        runner.main("ingest")
+    assert "No space left for DVC" in capfd.readouterr().err
 
 
 def test_a_damaged_or_newer_table_is_refused(tmp_path, shop):

@@ -10,12 +10,12 @@ import pytest
 from helpers import ROOT, commit, environment, read_json, run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_an_installed_copy_makes_a_project_and_fits(tmp_path, shop, origin):
     source, prefix = tmp_path / "source", tmp_path / "environment"
-    for name in "src", "stages":
-        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in "pyproject.toml", "README.md", "dvc.yaml", "params.yaml", ".gitignore":
+    shutil.copytree(ROOT / "src", source / "src", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in "pyproject.toml", "README.md", "params.yaml", ".gitignore":
         shutil.copyfile(ROOT / name, source / name)
     pip = [sys.executable, "-m", "pip", "--quiet"]
     if origin == "wheel":
@@ -32,7 +32,7 @@ def test_an_installed_copy_makes_a_project_and_fits(tmp_path, shop, origin):
     (next(prefix.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 
     def installed(*command, cwd=tmp_path):
-        variables = environment() | {"PATH": f"{prefix / 'bin'}:{environment()['PATH']}"}
+        variables = environment() | {"PYTHONPATH": "", "PATH": f"{prefix / 'bin'}:{environment()['PATH']}"}
         return subprocess.run(command, cwd=cwd, env=variables, check=True, stdout=subprocess.PIPE, text=True).stdout
 
     assert installed("python", "-c", "import nextitem; print(nextitem.__file__)").startswith(str(prefix))

@@ -42,6 +42,7 @@ def test_the_replicas_stay_identical(contents, tmp_path):
     assert (shared @ alone.T).argmax(1).tolist() == list(range(len(alone)))
 
 
+@pytest.mark.slow
 def test_one_line_of_params_shares_the_work_and_keeps_the_results(tmp_path, monkeypatch):
     sizes = ["--set=download.sessions=2000", "--set=download.items=60"]
     invoke(tmp_path, "init", ".", "--empty")

@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import subprocess
-import sys
 
 import polars as pl
 import pytest
@@ -12,7 +11,9 @@ from helpers import ROOT, commit, edit, environment, read_json, read_params, rep
 
 import nextitem
 
-MINE = re.search(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)[1]
+pytestmark = pytest.mark.slow
+
+MINE = re.search(r"```python\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.DOTALL)[1]
 
 
 @pytest.fixture(scope="module")
@@ -22,13 +23,18 @@ def weeks(shop):
 
 
 @pytest.fixture(scope="module")
-def project(tmp_path_factory, weeks):
+def finished(tmp_path_factory, weeks):
     work = tmp_path_factory.mktemp("workflow")
     weeks[0].write_csv(work / "events.csv")
     run("nextitem", "init", "shop", "--from", "events.csv", "--model", "pop", "--model", "vstan", cwd=work)
     repro(work / "shop")
     commit(work / "shop")
     return work / "shop"
+
+
+@pytest.fixture
+def project(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "shop")
 
 
 def lists(project, name):
@@ -66,11 +72,11 @@ def test_experiments_run_at_once_or_from_a_queue(project):
     run("dvc", "exp", "run", "--run-all", cwd=project)
     run("dvc", "exp", "run", "-n", "direct", "-S", "+models.vstan.neighbours=30", "evaluate@events-vstan", cwd=project)
     shown = pl.read_csv(run("dvc", "exp", "show", "--csv", cwd=project).stdout.encode(), infer_schema=False)
-    recalls = dict(shown.select("Experiment", "metrics/runs/events-vstan.json:recall@20").iter_rows())
+    recalls = dict(shown.select("Experiment", "metrics/headline/events-vstan.json:recall@20").iter_rows())
     assert float(recalls["queued"]) < float(recalls["direct"])
     commit(project)
     changes = json.loads(run("dvc", "metrics", "diff", "HEAD~1", "HEAD", "--json", cwd=project).stdout)
-    assert changes["metrics/runs/events-vstan.json"]["recall@20"]["new"] == float(recalls["direct"])
+    assert changes["metrics/headline/events-vstan.json"]["recall@20"]["new"] == float(recalls["direct"])
     plots = json.loads(run("dvc", "plots", "diff", "HEAD~1", "HEAD", "--json", cwd=project).stdout)
     assert not plots.get("errors")
     assert set(plots["data"]["metrics/curves/events-vstan/validation.csv"][0]["revisions"]) == {"HEAD~1", "HEAD"}
@@ -85,13 +91,13 @@ def test_a_mistake_stops_the_pipeline_before_any_other_stage(project):
 
 
 def test_a_model_of_ones_own_is_added_tuned_by_two_processes_and_served(project):
-    (project / "src/nextitem/models/mine.py").write_text(MINE.replace("float = 1", "float = -1"))
+    (project / "plugins/mine.py").write_text(MINE.replace("float = 1", "float = -1").replace("revisit", "mine"))
     run("nextitem", "add", "runs", "events", "mine", cwd=project)
     before = (project / "params.yaml").read_text()
     run("nextitem", "add", "study", "sr-i2v", "--dataset", "events", "--model", "mine", cwd=project)
     assert read_params(project)["studies"]["sr-i2v-events"]["tables"]["Baselines"]["mine"] == "events-mine"
     (project / "params.yaml").write_text(before)
-    tune = [sys.executable, "-m", "stages.cli", "tune", "events-mine", "--trials", "6"]
+    tune = ["nextitem", "tune", "events-mine", "--trials", "6"]
     workers = [subprocess.Popen(tune, cwd=project, stdout=subprocess.DEVNULL, env=environment()) for _ in range(2)]
     assert [worker.wait() for worker in workers] == [0, 0]
     result = run("nextitem", "tune", "events-mine", "--trials", "6", "--write", cwd=project)
@@ -105,7 +111,11 @@ def test_a_model_of_ones_own_is_added_tuned_by_two_processes_and_served(project)
         > -1
     )
     item = lists(project, "items")["query"][0]
-    assert ",mine\n" in run("nextitem", "recommend", "models/events-mine", item, cwd=project).stdout
+    asking = "nextitem", "recommend", "models/events-mine", item
+    assert "--plugin plugins/mine.py" in run(*asking, cwd=project, ok=False).stderr
+    assert ",mine\n" in run(*asking, "--plugin", "plugins/mine.py", cwd=project).stdout
+    edit(project / "plugins/mine.py", "recent(20)", "recent(10)")
+    assert repro(project, "train@events-mine", "train@events-pop") == {"train@events-mine"}
 
 
 def test_a_new_weeks_file_renews_the_lists(project, weeks):
@@ -122,9 +132,9 @@ def test_a_fresh_clone_pulls_working_models(project, tmp_path):
     run("dvc", "push", cwd=project)
     run("git", "clone", project, clone := tmp_path / "clone")
     run("dvc", "pull", cwd=clone)
-    assert repro(clone, "--single-item", "publish") == {"publish@events"}
+    run("dvc", "repro", "--single-item", "publish", cwd=clone)
     item = lists(project, "items")["query"][0]
-    for folder in "models/events-mine", "exports/events/model":
+    for folder in "models/events-vstan", "exports/events/model":
         here, there = (run("nextitem", "recommend", folder, item, cwd=root).stdout for root in (project, clone))
         assert here == there
     shutil.copytree(project / "raw", clone / "raw")

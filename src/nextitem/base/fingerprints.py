@@ -14,26 +14,28 @@ def fingerprint(module: Path, function: str | None = None) -> str:
 
     With `function`, the module's other public functions are left out, along with what only they import.
     """
-    digest, pending = _summary(module, function)
-    digests, seen = [digest], {module}
-    pending = set(pending)
-    while pending - seen:
-        path = min(pending - seen)
-        seen.add(path)
-        digest, imported = _summary(path, None)
-        digests.append(digest)
-        pending |= imported
+    files = imported_files(module, function)
+    digests = [_summary(file, function if file == module else None)[0] for file in files]
     return sha256("".join(sorted(digests)).encode()).hexdigest()[:16]
+
+
+def imported_files(module: Path, function: str | None = None) -> set[Path]:
+    found = {module}
+    pending = set(_summary(module, function)[1])
+    while pending := pending - found:
+        found.add(file := pending.pop())
+        pending |= _summary(file, None)[1]
+    return found
 
 
 def _summary(module: Path, function: str | None) -> tuple[str, set[Path]]:
     """The digest of one module, and the files that it imports."""
-    return _read(module, module.stat().st_mtime_ns, function)
+    return _parsed(module, module.read_bytes(), function)
 
 
 @cache
-def _read(module: Path, _version: int, function: str | None) -> tuple[str, set[Path]]:
-    tree = ast.parse(module.read_bytes(), module)
+def _parsed(module: Path, source: bytes, function: str | None) -> tuple[str, set[Path]]:
+    tree = ast.parse(source, module)
     if function:
         tree.body = [node for node in tree.body if not _is_another_function(node, function)]
     imported: set[Path] = set()

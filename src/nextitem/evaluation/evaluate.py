@@ -50,6 +50,13 @@ def evaluate(
     return metrics
 
 
+def headline(metrics: dict[str, Any], settings: EvaluateSettings) -> dict[str, float]:
+    """The few figures that DVC shows. With more, its tables would not fit a screen."""
+    k = max(settings.k)
+    names = ["auc", "mrr", "ndcg@10"] if "auc" in metrics else [f"recall@{k}", f"mrr@{k}", f"ndcg@{k}"]
+    return {name: round(metrics[name], 4) for name in names}
+
+
 def _test(split: Split, folder: Path, settings: EvaluateSettings) -> tuple[dict[str, float], Ranking]:
     trained = Trained.load(folder)
     known = len(trained.item_ids)

@@ -34,8 +34,9 @@ def label_of(settings: Values) -> str:
             words.append(f"{key}-{value}")
         else:
             words.append(str(value))  # such as `bpr-max` or `graph,text`, which need no key
-    label = slug("-".join(words))
-    return label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL + 1].rpartition("-")[0]
+    while len(words) > 1 and len(slug("-".join(words))) > _LONGEST_LABEL:
+        words.pop()
+    return slug("-".join(words))[-_LONGEST_LABEL:].strip("-")
 
 
 def plan_run(model: str, given: Given, split: Values | None, lenient: bool = False) -> tuple[Run, FeaturePlan]:

@@ -51,10 +51,9 @@ def fit(path: Path, format_name: str, model: str, out: Path, given: Given, items
             if stage.block == "runs":
                 notes.info("Training %s, a source of candidates.", params.run(name).model)
             run_stage(params, stage, name)
-        run_stage(params, STAGES["cascade" if params.run(run).sources else "train"], run)
-        metrics_file, ranks_file = run_stage(
-            params, STAGES["evaluate-cascade" if params.run(run).sources else "evaluate"], run
-        )
+        training, evaluation = ("cascade", "evaluate-cascade") if params.run(run).sources else ("train", "evaluate")
+        run_stage(params, STAGES[training], run)
+        metrics_file, ranks_file, _ = run_stage(params, STAGES[evaluation], run)
 
         summary, folder = read_json(summary_file), params.folders.model(run)
         if _trains_on_all_events(params, run, summary["protocol"]):

@@ -67,7 +67,8 @@ def _dvc_entry(stage: Stage) -> str:
     command = f"{'${launch}' if stage.shared else 'python'} -m stages.{stage.function.__name__}"
     lines = [f"cmd: {command}" + ' "${key}"' * bool(stage.block), *["always_changed: true"] * stage.always]
     lines += section("params", map(filled, stage.params))
-    lines += section("deps", [*map(filled, stage.deps), (CODE / f"{stage.name}.txt").as_posix()])
+    code = [] if stage.always else [(CODE / f"{stage.name}.txt").as_posix()]
+    lines += section("deps", [*map(filled, stage.deps), *code])
     for kind in "outs", "metrics", "plots":
         lines += section(kind, (filled(out.path) + _flags(out.flags) for out in stage.outs if out.kind == kind))
     if stage.block:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from nextitem.base.console import notes
-from nextitem.base.storage import write_json, write_text
+from nextitem.base.storage import write_text
 from nextitem.report.formats import as_csv, as_latex, as_markdown
 from nextitem.report.page import as_html
 from nextitem.report.results import Results
@@ -18,7 +18,6 @@ def write_report(
     settings: ReportSettings,
     studies: Sequence[StudySettings],
     page: Path,
-    headline: Path,
     leaderboards: Sequence[Path],
 ) -> str:
     """`models` has, for each dataset, the model of each run. Gives the leaderboard as Markdown."""
@@ -26,7 +25,6 @@ def write_report(
     sections = [Section.of(each, settings.against, studies) for each in results]
     texts = {".md": as_markdown(sections), ".csv": as_csv(sections), ".tex": as_latex(sections)}
     write_text(page, as_html(sections))
-    write_json(headline, {name: each.headline(name) for each in results for name in sorted(each.runs)})
     for path in leaderboards:
         write_text(path, texts[path.suffix])
     notes.info("The report is %s.", page)

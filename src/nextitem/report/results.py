@@ -74,11 +74,6 @@ class Results:
             seconds_of(self._root, arrays["model"].tobytes().hex()),
         )
 
-    def headline(self, run: str) -> dict[str, float]:
-        """The two figures that DVC shows: the one that orders the runs, and one that rewards the top places."""
-        second = next(name for name in self.columns[1:] if name.startswith(("mrr", "ndcg")))
-        return {name: round(self.runs[run].metrics[name], 4) for name in (self.metric, second)}
-
     @property
     def heading(self) -> str:
         return self.dataset + " (synthetic: says nothing about real data)" * self.summary["synthetic"]

@@ -11,7 +11,11 @@ _EVALUATION = {
     "deps": ["data/{dataset}/split", "models/{name}"],
     "shared": True,
 }
-_FIGURES = [in_git("metrics/runs/{name}.json"), Output("ranks/{name}.safetensors")]
+_FIGURES = [
+    in_git("metrics/runs/{name}.json"),
+    Output("ranks/{name}.safetensors"),
+    Output("metrics/headline/{name}.json", "metrics", {"cache": False}),
+]
 
 
 @stage(
@@ -83,12 +87,11 @@ def evaluate_cascade(call: Call) -> None:
     deps=["metrics/runs", "metrics/curves", "metrics/datasets", "ranks"],
     outs=[
         "report/index.html",
-        Output("metrics/headline.json", "metrics", {"cache": False}),
         *(in_git(f"metrics/leaderboard.{suffix}") for suffix in ("md", "csv", "tex")),
     ],
 )
 def report(call: Call) -> None:
-    """Write the report, the leaderboard, and the few figures that DVC shows."""
+    """Write the report and the leaderboard."""
     from nextitem.report.report import write_report
     from nextitem.report.settings import ReportSettings, StudySettings
 
@@ -99,12 +102,14 @@ def report(call: Call) -> None:
         dataset: {name: entry["model"] for name, entry in params.runs.items() if entry["dataset"] == dataset}
         for dataset in params.block("datasets")
     }
-    page, headline, *leaderboards = call.outs
-    print(write_report(params.folders.root, models, settings, studies, page, headline, leaderboards))
+    page, *leaderboards = call.outs
+    print(write_report(params.folders.root, models, settings, studies, page, leaderboards))
 
 
 def _evaluate(call: Call) -> None:
-    from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
+    from nextitem.evaluation.evaluate import EvaluateSettings, evaluate, headline
 
     settings = EvaluateSettings.parse("evaluate", call.params.block("evaluate"))
-    evaluate(call.data / "split", call.params.folders.model(call.name), settings, *call.outs)
+    metrics_file, ranks_file, headline_file = call.outs
+    metrics = evaluate(call.data / "split", call.params.folders.model(call.name), settings, metrics_file, ranks_file)
+    write_json(headline_file, headline(metrics, settings))
