@@ -256,7 +256,6 @@ stages:
       - report
     deps:
       - metrics/runs
-      - metrics/curves
       - metrics/datasets
       - ranks
       - data/code/report.txt
@@ -322,8 +321,6 @@ stages:
       cmd: python -m stages.publish "${key}"
       always_changed: true
       deps:
-        - data/${item.dataset}/exports/${key}/choice.json
-        - data/${item.dataset}/exports/${key}/model
         - data/${item.dataset}/exports/${key}/lists
       outs:
         - exports/${key}/choice.json: {cache: false, persist: true}

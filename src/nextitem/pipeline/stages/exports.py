@@ -83,7 +83,7 @@ def export(call: Call) -> None:
 @stage(
     "exports",
     params=[],
-    deps=[f"{_BUILT}/{name}" for name in _PUBLISHED],
+    deps=[f"{_BUILT}/lists"],
     outs=[Output(f"exports/{{name}}/{name}", flags={"cache": False, "persist": True}) for name in _PUBLISHED],
     always=True,
 )

@@ -84,7 +84,8 @@ def evaluate_cascade(call: Call) -> None:
 @stage(
     None,
     params=["runs", "cascades", "studies", "report"],
-    deps=["metrics/runs", "metrics/curves", "metrics/datasets", "ranks"],
+    # The ranks hold each model's checksum, so they also change with its curves.
+    deps=["metrics/runs", "metrics/datasets", "ranks"],
     outs=[
         "report/index.html",
         *(in_git(f"metrics/leaderboard.{suffix}") for suffix in ("md", "csv", "tex")),
