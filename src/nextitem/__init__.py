@@ -1,27 +1,29 @@
-"""Next-item recommenders, from raw logs to evaluated models."""
+"""Next-item recommenders, from raw logs to evaluated models.
 
-from __future__ import annotations
+`fit` trains a model and `load` opens a saved one. Both give a `Recommender`. `__version__` is the installed version.
 
-from pathlib import Path
+Example:
+    >>> model = nextitem.fit("events.csv")
+    >>> model.recommend(["p17", "p4"], k=10)
+"""
+
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-    from os import PathLike
-
-    from nextitem.serving.recommender import Recommender
+from nextitem.api import fit, load
+from nextitem.base.errors import InputError
 
 __version__ = "0.2.0"
+__all__ = ["InputError", "Recommendation", "Recommender", "UnknownItemWarning", "__version__", "fit", "load"]
 
+if TYPE_CHECKING:
+    from nextitem.serving.recommender import Recommendation, Recommender, UnknownItemWarning
+else:
+    # These three import numpy and numba, for which `import nextitem` and --help should not wait.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'nextitem' has no attribute {name!r}")
+        return getattr(import_module("nextitem.serving.recommender"), name)
 
-def load(folder: str | PathLike[str], plugins: Iterable[str | PathLike[str]] = ()) -> Recommender:
-    """Open a model saved by `nextitem fit` or by the train stage.
-
-    If the folder is being replaced, the result is the whole of either the old model or the new one.
-    """
-    from nextitem.base.plugins import use_plugins
-    from nextitem.data.swap import read_whole
-    from nextitem.serving.recommender import Recommender
-
-    use_plugins(plugins)
-    return read_whole(Path(folder), Recommender)
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

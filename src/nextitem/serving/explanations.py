@@ -29,20 +29,19 @@ def explain(trained: Trained, query: Queries, k: int, target: int | None) -> lis
     def name(item: int) -> str:
         return f"{title(item)} ({ids[item]})" if title(item) else ids[item]
 
-    return [
-        {
-            "rank": int(place) + 1,
-            "item": ids[item],
-            "title": title(item),
-            "score": float(ranking.scores[0, place]),
-            "evidence": [
-                each._asdict() | {"items": [ids[seen] for seen in each.items]}
-                for each in trained.model.explain(query, item, name)
-            ],
-        }
-        for place in np.flatnonzero(ranking.items[0] >= 0)[0 if target is None else -1 :]
-        for item in [int(ranking.items[0, place])]
-    ]
+    def describe(place: int) -> dict[str, Any]:
+        item = int(ranking.items[0, place])
+        score = float(ranking.scores[0, place])
+        evidence = [
+            each._asdict() | {"items": [ids[seen] for seen in each.items]}
+            for each in trained.model.explain(query, item, name)
+        ]
+        return {"rank": place + 1, "item": ids[item], "title": title(item), "score": score, "evidence": evidence}
+
+    places = np.flatnonzero(ranking.items[0] >= 0).tolist()
+    if target is not None:
+        places = places[-1:]  # the list ends at the target
+    return [describe(place) for place in places]
 
 
 def as_text(explanations: list[dict[str, Any]]) -> str:
@@ -51,7 +50,9 @@ def as_text(explanations: list[dict[str, Any]]) -> str:
         name = f"{each['title']} ({each['item']})" if each["title"] else each["item"]
         lines.append(f"{each['rank']}. {name}, score {each['score']:.4g}")
         for kind, group in groupby(each["evidence"], lambda evidence: evidence["kind"]):
-            lines += [f"   {kind}", *(f"   {evidence['weight']:>9.3g}  {evidence['label']}" for evidence in group)]
-        lines += ["   No item of the history raises this score."] * (not each["evidence"])
+            lines.append(f"   {kind}")
+            lines += [f"   {evidence['weight']:>9.3g}  {evidence['label']}" for evidence in group]
+        if not each["evidence"]:
+            lines.append("   No item of the history raises this score.")
     # A title must not act on the terminal.
     return "\n".join("".join(char if char.isprintable() else " " for char in line) for line in lines)

@@ -1,4 +1,4 @@
-"""Recommend for a file of queries."""
+"""Recommend for a file or a DataFrame of queries."""
 
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from nextitem.prepare.sessionize import NEEDS_COLUMN, make_sessions
 from nextitem.prepare.settings import SessionizeSettings
 from nextitem.ranking.ranks import Ranking
 from nextitem.serving.cells import changed_cells
+from nextitem.serving.frames import Frame, as_file
 from nextitem.serving.histories import Histories, to_log
 from nextitem.serving.output_formats import output_format
 from nextitem.serving.recommender import FALLBACK, Recommender
@@ -37,9 +38,9 @@ def recommend_file(
         raise InputError(f"{path} is not a file.")
     if output and output.exists() and output.samefile(path):
         raise InputError(f"The output would overwrite the queries in {path}.")
-    reading = {key: value for key, value in recommender.rules.reading.items() if key not in _READING_OF_TRAINING}
-    source = Source(path, ColumnSettings.parse("columns", reading, {"file_order": True}, columns))
-    if (matches(path.name, table_files("*")) and not matches(path.name, ["*.txt"])) or has_header(source.one("*")):
+    source = _source(recommender, path, columns)
+    is_named_as_table = matches(path.name, table_files("*")) and not matches(path.name, ["*.txt"])
+    if is_named_as_table or has_header(source.one("*")):
         names, histories = _table_queries(recommender, source)
     else:
         histories = to_log(recommender.rules, read_lines(source.one("*")).to_list())
@@ -47,14 +48,27 @@ def recommend_file(
     if names.is_empty():
         raise InputError(f"{path} holds no queries.")
 
-    write_lists(recommender, names, recommender.rank(recommender.queries(histories, **filters), k), output)
+    ranking = recommender.rank(recommender.queries(histories, **filters), k)
+    write_lists(recommender, names, ranking, output)
 
 
-def write_lists(recommender: Recommender, names: pl.Series, ranking: Ranking, output: Path | None) -> None:
-    """Write the format that the output's name promises. With no output, print CSV."""
-    kind = output_format(output) if output else "csv"
+def recommend_frame(recommender: Recommender, events: Frame, k: int, columns: Values | None, **filters: Any) -> Any:
+    """Gives a DataFrame of the same library."""
+    with as_file(events, "events") as path:
+        names, histories = _table_queries(recommender, _source(recommender, path, columns))
+    ranking = recommender.rank(recommender.queries(histories, **filters), k)
+    lists = _as_table(recommender, names, ranking)
+    return lists if isinstance(events, pl.DataFrame) else lists.to_pandas()
+
+
+def _source(recommender: Recommender, path: Path, columns: Values | None) -> Source:
+    reading = {key: value for key, value in recommender.rules.reading.items() if key not in _READING_OF_TRAINING}
+    return Source(path, ColumnSettings.parse("columns", reading, {"file_order": True}, columns))
+
+
+def _as_table(recommender: Recommender, names: pl.Series, ranking: Ranking) -> pl.DataFrame:
     queries, places = np.nonzero(ranking.items >= 0)
-    lists = pl.DataFrame(
+    return pl.DataFrame(
         {
             "query": names.gather(queries),
             "rank": places + 1,
@@ -63,6 +77,12 @@ def write_lists(recommender: Recommender, names: pl.Series, ranking: Ranking, ou
             "source": pl.Series([recommender.name, FALLBACK]).gather(ranking.fallback[queries].astype(np.uint32)),
         }
     )
+
+
+def write_lists(recommender: Recommender, names: pl.Series, ranking: Ranking, output: Path | None) -> None:
+    """Write the format that the output's name promises. With no output, print CSV."""
+    kind = output_format(output) if output else "csv"
+    lists = _as_table(recommender, names, ranking)
     if kind != "parquet":
         lists = _with_safe_ids(lists, printed=output is None)
     if output is None:

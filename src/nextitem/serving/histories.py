@@ -25,6 +25,8 @@ class Histories(NamedTuple):
 def as_list(values: Iterable[Any], what: str) -> list[Any]:
     if isinstance(values, str):
         raise TypeError(f"{what} is a list, such as [{values!r}], not a string.")
+    if hasattr(values, "columns"):
+        raise TypeError(f"{what} is a list or one column, not a DataFrame.")
     return list(values)
 
 
@@ -34,8 +36,8 @@ def to_log(
     actions: Iterable[Actions] | None = None,
     ratings: Iterable[Ratings] | None = None,
 ) -> Histories:
-    """After the model's preprocessing that needs no times."""
-    rows = [as_list(session, "A session") for session in sessions]
+    """The sessions after those steps of the model's preprocessing that need no times."""
+    rows = [as_list(session, "A session") for session in as_list(sessions, "`sessions`")]
     lengths = [len(row) for row in rows]
     codes: dict[str, int] = {}
     items = np.array([codes.setdefault(str(item), len(codes)) for row in rows for item in row], np.int32)
@@ -44,13 +46,13 @@ def to_log(
     if ratings is not None:
         log = replace(log, ratings=_ratings(_for_each_item(ratings, lengths, "ratings")))
     if actions is not None:
-        log = _with_actions(
-            log, rules, [str(name).strip().lower() for name in _for_each_item(actions, lengths, "actions")]
-        )
+        names = [str(name).strip().lower() for name in _for_each_item(actions, lengths, "actions")]
+        log = _with_actions(log, rules, names)
     if log.ratings is not None and (least := rules.sessionize.get("min_rating")):
         log = log.keep(~(log.ratings < least))
     if rules.sessionize.get("collapse_repeats"):
-        log = log.keep(changes(log.sequences, log.items, *(() if log.actions is None else (log.actions,))))
+        keys = [log.items] if log.actions is None else [log.items, log.actions]
+        log = log.keep(changes(log.sequences, *keys))
     return Histories(log, list(codes), everything if len(log) < len(everything) else None)
 
 

@@ -1,35 +1,56 @@
 """The public face of a trained model: users' ids in, users' ids out."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
 import numpy as np
 
 from nextitem.base.errors import InputError, some
+from nextitem.base.storage import read_json
 from nextitem.data.arrays import Ragged
 from nextitem.data.log import Log
+from nextitem.data.model_files import METRICS
 from nextitem.data.queries import Queries
 from nextitem.models.saved import Trained
 from nextitem.ranking.ranks import Ranking
 from nextitem.serving.histories import Actions, Histories, Id, Ratings, as_list, to_log
 from nextitem.serving.id_numbers import IdNumbers
 
+if TYPE_CHECKING:
+    from nextitem.serving.frames import Frame
+
+Events = TypeVar("Events", bound="Frame")
 FALLBACK = "popularity"
 
 
 class Recommendation(NamedTuple):
+    """One entry of a list.
+
+    Attributes:
+        item: The item's id, as text.
+        score: Higher is better. Scores compare within one list, and are not probabilities.
+        source: The model's name, or "popularity" for a query with no known item.
+
+    Example:
+        >>> item, score, source = model.recommend(["p17"])[0]
+    """
+
     item: str
     score: float
-    source: str  # the model's name, or "popularity" for a query with no known item
+    source: str
 
 
 class UnknownItemWarning(UserWarning):
-    pass
+    """A query names items or users that the model does not know. They are skipped, and the message names them.
+
+    Example:
+        >>> warnings.simplefilter("error", nextitem.UnknownItemWarning)  # refuse such queries
+    """
 
 
 def _warn(message: str) -> None:
@@ -37,19 +58,54 @@ def _warn(message: str) -> None:
 
 
 class Recommender:
+    """A trained model that answers queries in the ids of your own log. `nextitem.fit` and `nextitem.load` give one.
+
+    Args:
+        folder: A saved model. Prefer `nextitem.load`, which is safe while the folder is being replaced.
+
+    Attributes:
+        name: The kind of model, such as "cascade".
+        items: The items' ids, as text.
+        users: The users' ids, as text. It is empty for a log without users.
+        metrics: The figures on the test set, by names such as "recall@20". It is empty for a project's models,
+            whose figures lie in the project's `metrics/`.
+
+    Example:
+        >>> model = nextitem.load("model")
+        >>> model.recommend(["p17", "p4"], k=10)
+    """
+
     def __init__(self, folder: str | PathLike[str]) -> None:
         self.trained = trained = Trained.load(Path(folder))
         self.name = trained.name
         self.items = trained.item_ids
         self.users = trained.user_ids
         self.rules = trained.rules
+        metrics_file = Path(folder, METRICS)
+        self.metrics: dict[str, Any] = read_json(metrics_file) if metrics_file.exists() else {}
         self.numbers = IdNumbers((item, number) for number, item in enumerate(self.items))
         for number in trained.blank:
             del self.numbers[self.items[number]]
 
+    @overload
     def recommend(
         self,
-        items: Iterable[Id] = (),
+        items: Events,
+        k: int = 20,
+        *,
+        exclude_seen: bool = False,
+        allowed: Iterable[Id] | None = None,
+        columns: Mapping[str, Any] | None = None,
+    ) -> Events: ...
+
+    @overload
+    def recommend(
+        self, items: Iterable[Id] = (), k: int = 20, user: Id | None = None, **options: Any
+    ) -> list[Recommendation]: ...
+
+    def recommend(  # type: ignore[misc]  # the options of the second form are those below
+        self,
+        items: Any = (),
         k: int = 20,
         user: Id | None = None,
         *,
@@ -57,11 +113,37 @@ class Recommender:
         ratings: Ratings | None = None,
         exclude_seen: bool = False,
         allowed: Iterable[Id] | None = None,
-    ) -> list[Recommendation]:
-        """The k best next items after these, which are given oldest first. A known user's saved history goes first.
+        columns: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """Give the best next items for one history, or for each session or user of a DataFrame.
 
-        `actions` and `ratings` have a value, or None, for each item. `allowed` limits what may be recommended.
+        Args:
+            items: Item ids, oldest first. Or a polars or pandas DataFrame of events, which is read and cut into
+                sessions as the training log was.
+            k: The length of each list.
+            user: A user's id. That user's saved history goes before the items.
+            actions: An action, or None, for each item.
+            ratings: A rating, or None, for each item.
+            exclude_seen: Leave out every item of the query and of its user.
+            allowed: Recommend only these items.
+            columns: For a DataFrame, the `columns` settings that differ from those of training.
+
+        Returns:
+            For ids, a list of `Recommendation`, best first. For a DataFrame, one of the same library with the
+            columns `query`, `rank`, `item`, `score` and `source`.
+
+        Example:
+            >>> model.recommend(["p17", "p4"], k=10, actions=["view", "cart"])
+            >>> model.recommend(todays_events, k=10)
         """
+        if hasattr(items, "columns"):
+            from nextitem.serving.files import recommend_frame  # here, since a query of ids needs no polars
+
+            if user is not None or actions is not None or ratings is not None:
+                raise InputError("A DataFrame gives its users, actions and ratings as columns, not as arguments.")
+            return recommend_frame(self, items, k, columns, exclude_seen=exclude_seen, allowed=allowed)
+        if columns is not None:
+            raise InputError("`columns` belongs to a DataFrame of events.")
         return self._lists(self._one(items, user, actions, ratings, exclude_seen, allowed), k)[0]
 
     def recommend_many(
@@ -75,11 +157,34 @@ class Recommender:
         exclude_seen: bool = False,
         allowed: Iterable[Id] | None = None,
     ) -> list[list[Recommendation]]:
-        """A list for each session, each user, or each pair of them. Much faster than asking one at a time."""
-        return self._lists(self.queries(self._log(sessions, users, actions, ratings), exclude_seen, allowed), k)
+        """Give a list for each session, each user, or each pair of them. This is much faster than one at a time.
+
+        Args:
+            sessions: The item ids of each session, oldest first.
+            k: The length of each list.
+            users: A user's id, or None, for each query.
+            actions: For each session, an action or None for each item.
+            ratings: For each session, a rating or None for each item.
+            exclude_seen: Leave out every item of the query and of its user.
+            allowed: Recommend only these items.
+
+        Example:
+            >>> first, second = model.recommend_many(users=["u9", "u12"])
+        """
+        histories = self._histories(sessions, users, actions, ratings)
+        return self._lists(self.queries(histories, exclude_seen, allowed), k)
 
     def similar(self, item: Id, k: int = 20, *, allowed: Iterable[Id] | None = None) -> list[Recommendation]:
-        """The other items that the model puts first for someone who has seen this one alone."""
+        """Give the other items that the model puts first for someone who has seen this one alone.
+
+        Args:
+            item: An item's id.
+            k: The length of the list.
+            allowed: Recommend only these items.
+
+        Example:
+            >>> model.similar("p17", k=5)
+        """
         return self.recommend([item], k, exclude_seen=True, allowed=allowed)
 
     def explain(
@@ -94,7 +199,24 @@ class Recommender:
         exclude_seen: bool = False,
         allowed: Iterable[Id] | None = None,
     ) -> list[dict[str, Any]]:
-        """The k best items, or the target alone, each with the evidence for it."""
+        """Give the best items, each with the evidence for it.
+
+        Args:
+            items: Item ids, oldest first.
+            k: How many of the best items to explain.
+            user: A user's id. That user's saved history goes before the items.
+            target: Explain this item, in place of the best ones.
+            actions: An action, or None, for each item.
+            ratings: A rating, or None, for each item.
+            exclude_seen: Leave out every item of the query and of its user.
+            allowed: Rank only these items.
+
+        Returns:
+            For each item, a dictionary with `rank`, `item`, `title`, `score` and `evidence`.
+
+        Example:
+            >>> model.explain(["p17", "p4"], target="p8")[0]["evidence"]
+        """
         from nextitem.serving.explanations import explain
 
         number = None if target is None else self.numbers.find(str(target))
@@ -103,16 +225,31 @@ class Recommender:
         query = self._one(items, user, actions, ratings, exclude_seen, allowed)
         return explain(self.trained, query, _length(k), number)
 
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write the model and its metrics, for `nextitem.load` and the commands.
+
+        Args:
+            folder: It is made if need be. A model in it is replaced in one step, and other files stay.
+
+        Example:
+            >>> nextitem.fit(events).save("model")
+        """
+        from nextitem.serving.model_folder import save_model
+
+        save_model(self.trained, self.metrics, Path(folder))
+
+    # The methods from here on serve the package's own commands and stages. They are not public.
+
     def number_users(self, names: Iterable[str | None]) -> np.ndarray:
         return self._user_numbers.find_all(names)
 
     def queries(self, histories: Histories, exclude_seen: bool = False, allowed: Iterable[Id] | None = None) -> Queries:
-        """One for each sequence."""
+        """One query for each sequence, in the model's numbers and without the ids that it does not know."""
         log, ids, unread = histories
         known = self.numbers.find_all(ids)
         numbers = known[log.items]
-        met = log if unread is None else log.followed_by(unread)
-        met = replace(met, items=known[met.items]).keep(known[met.items] >= 0)
+        events = log if unread is None else log.followed_by(unread)
+        events = replace(events, items=known[events.items]).keep(known[events.items] >= 0)
         if (numbers < 0).any():
             skipped = some(ids[code] for code in np.unique(log.items[numbers < 0]))
             _warn(f"Skipped ids that the model does not know: {skipped}.")
@@ -122,30 +259,31 @@ class Recommender:
             _warn(f"{subject} no known id, so the most popular items are given.")
         # A stock list is newer than the catalogue that the model was trained with.
         barred = self.trained.retired if allowed is None else self._barred(allowed)
-        return replace(Queries.whole(log), excluded=self._seen(met, exclude_seen), barred=barred)
+        return replace(Queries.whole(log), excluded=self._seen(events, exclude_seen), barred=barred)
 
-    def _seen(self, met: Log, asked: bool) -> Ragged | None:
+    def _seen(self, events: Log, asked: bool) -> Ragged | None:
         """The items of each query's own events, read or not, and those of all of its user's events."""
         if not (asked or self.rules.exclude_seen):
             return None
-        seen = Ragged(met.offsets, met.items)
-        if met.users is None or not (asked or self.rules.seen_by_user):
+        seen = Ragged(events.offsets, events.items)
+        if events.users is None or not (asked or self.rules.seen_by_user):
             return seen
         # Unless asked, a list is what evaluation measured, and that may hold the user's test items.
-        seen = seen.followed_by(self.trained.seen.take_or_empty(met.users))
-        return seen.followed_by(self.trained.seen_in_test.take_or_empty(met.users)) if asked else seen
+        seen = seen.followed_by(self.trained.seen.take_or_empty(events.users))
+        return seen.followed_by(self.trained.seen_in_test.take_or_empty(events.users)) if asked else seen
 
     def rank(self, queries: Queries, k: int) -> Ranking:
         return self.trained.ranker.rank(queries, _length(k))
 
     def _barred(self, allowed: Iterable[Id]) -> np.ndarray:
-        names, barred = [str(item) for item in as_list(allowed, "`allowed`")], np.ones(len(self.items), bool)
+        names = [str(item) for item in as_list(allowed, "`allowed`")]
         numbers = self.numbers.find_all(names)
+        barred = np.ones(len(self.items), bool)
         barred[numbers[numbers >= 0]] = False
         if barred.all():
             raise InputError(f"The model knows none of the allowed items: {some(names) or 'the list is empty'}.")
-        if strangers := [name for name, number in zip(names, numbers, strict=True) if number < 0]:
-            _warn(f"These allowed items cannot be recommended, since the model does not know them: {some(strangers)}.")
+        if unknown := [name for name, number in zip(names, numbers, strict=True) if number < 0]:
+            _warn(f"These allowed items cannot be recommended, since the model does not know them: {some(unknown)}.")
         return np.flatnonzero(barred)
 
     def _lists(self, queries: Queries, k: int) -> list[list[Recommendation]]:
@@ -160,9 +298,9 @@ class Recommender:
         self, items: Iterable[Id], user: Id | None, actions: Actions | None, ratings: Ratings | None, *filters: Any
     ) -> Queries:
         details = [None if values is None else [values] for values in (actions, ratings)]
-        return self.queries(self._log([items], [user], *details), *filters)
+        return self.queries(self._histories([items], [user], *details), *filters)
 
-    def _log(self, sessions: Any, users: Any, *details: Any) -> Histories:
+    def _histories(self, sessions: Any, users: Any, *details: Any) -> Histories:
         names = [] if users is None else [None if user is None else str(user) for user in as_list(users, "`users`")]
         histories = to_log(self.rules, [()] * len(names) if sessions is None else sessions, *details)
         if users is not None and len(names) != len(histories.log.lengths):
@@ -178,8 +316,8 @@ class Recommender:
         if not self.users:
             raise InputError("This model was trained on events without user ids. Give it items.")
         users = self.number_users(names)
-        if strangers := [name for name, user in zip(names, users, strict=True) if name is not None and user < 0]:
-            _warn(f"The model does not know the users {some(strangers)}.")
+        if unknown := [name for name, user in zip(names, users, strict=True) if name is not None and user < 0]:
+            _warn(f"The model does not know the users {some(unknown)}.")
         log, ids, unread = histories
         saved = self.trained.histories.take(users)
         items, codes = np.unique(saved.items, return_inverse=True)

@@ -23,8 +23,8 @@ def latest_histories(recommender: Recommender, sessions: Sessions) -> tuple[pl.S
         numbers = [known.index(name) if name in known else -1 for name in sessions.record["actions"]]
         log = replace(log, actions=np.array([*numbers, -1], np.int16)[log.actions])
 
-    met_by = np.append(sessions.log.spread(sessions.owners), sessions.unread_by_owner.users)
-    items = np.append(sessions.log.items, sessions.unread_by_owner.items)[met_by >= 0]
-    met_by = met_by[met_by >= 0]
-    met = Log(offsets_of(np.bincount(met_by, minlength=owners)), items[stable_order(met_by)])
-    return sessions.owner_ids, Histories(log, sessions.item_ids.to_list(), met)
+    seen_by = np.append(sessions.log.spread(sessions.owners), sessions.unread_by_owner.users)
+    items = np.append(sessions.log.items, sessions.unread_by_owner.items)[seen_by >= 0]
+    seen_by = seen_by[seen_by >= 0]
+    seen = Log(offsets_of(np.bincount(seen_by, minlength=owners)), items[stable_order(seen_by)])
+    return sessions.owner_ids, Histories(log, sessions.item_ids.to_list(), seen)

@@ -1,0 +1,112 @@
+"""`nextitem.fit` and `nextitem.load`. Each imports what it needs, so that `import nextitem` is quick."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nextitem.base.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from nextitem.serving.frames import Frame
+    from nextitem.serving.recommender import Recommender
+
+Place = str | PathLike[str]
+
+
+def fit(
+    events: Place | Frame,
+    items: Place | Frame | None = None,
+    model: str = "cascade",
+    out: Place | None = None,
+    settings: Mapping[str, Mapping[str, Any]] | None = None,
+    *,
+    format: str = "table",
+    plugins: Place | Iterable[Place] = (),
+) -> Recommender:
+    """Read a log, train one model and evaluate it, as the command `nextitem fit` does.
+
+    Args:
+        events: A polars or pandas DataFrame, or the path of a file, a folder, an archive or a glob. It needs an
+            item, a session or user, and a time or position. Columns are recognised by their usual names.
+        items: A DataFrame or a file with a row for each item. It replaces any items table beside the events.
+        model: The name of one of nextitem's models, or of a plugin's.
+        out: The folder for the model and its metrics. Without it nothing stays on disk, and `Recommender.save`
+            can write the model later.
+        settings: The settings by block, as in params.yaml: `columns`, `sessionize`, `split`, `model`, `train`,
+            `evaluate`, and one for each kind of feature.
+        format: The layout of the files, such as "movielens". A DataFrame is always a "table".
+        plugins: Files or folders with models of your own.
+
+    Returns:
+        The model, with its figures on the test set in `metrics`.
+
+    Raises:
+        InputError: The data or the settings have a fault. `out` is then left as it was.
+
+    Example:
+        >>> model = nextitem.fit(events, settings={"sessionize": {"gap": "30m"}})
+        >>> model.metrics["recall@20"]
+    """
+    from tempfile import TemporaryDirectory
+
+    from nextitem.base.settings import merge
+    from nextitem.pipeline.fit import BLOCKS
+    from nextitem.pipeline.fit import fit as fit_into
+    from nextitem.serving.frames import as_file
+
+    given = {block: merge(block, _plain(values)) for block, values in merge("settings", settings).items()}
+    for block in sorted(given.keys() - set(BLOCKS)):
+        raise unknown("block of settings", block, BLOCKS)
+    if format != "table" and not isinstance(events, str | PathLike):
+        raise InputError(f"A DataFrame is read as a table. The format {format!r} needs the path of its files.")
+    _use(plugins)
+    with ExitStack() as stack:
+        events_path = stack.enter_context(as_file(events, "events"))
+        items_path = None if items is None else stack.enter_context(as_file(items, "items"))
+        if out is None:
+            out = Path(stack.enter_context(TemporaryDirectory(prefix="nextitem-")), "model")
+        fit_into(events_path, format, model, Path(out), given, items_path)
+        return load(out)
+
+
+def load(folder: Place, plugins: Place | Iterable[Place] = ()) -> Recommender:
+    """Open a saved model. No code is run from its folder.
+
+    If the folder is being replaced, the result is the whole of either the old model or the new one.
+
+    Args:
+        folder: The `out` of `fit`, the folder of `Recommender.save`, `models/<run>` or `exports/<name>/model`.
+        plugins: Files or folders with models of your own, where the saved model is of such a kind.
+
+    Raises:
+        InputError: The folder holds no model or a damaged one, or the model needs a plugin that was not named.
+
+    Example:
+        >>> model = nextitem.load("models/shop-revisit", plugins=["plugins/revisit.py"])
+    """
+    from nextitem.data.swap import read_whole
+    from nextitem.serving.recommender import Recommender
+
+    _use(plugins)
+    return read_whole(Path(folder), Recommender)
+
+
+def _use(plugins: Place | Iterable[Place]) -> None:
+    from nextitem.base.plugins import use_plugins
+
+    use_plugins([plugins] if isinstance(plugins, str | PathLike) else plugins)
+
+
+def _plain(value: Any) -> Any:
+    """A copy in the types that params.yaml could hold. A search over settings often gives numpy's numbers."""
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, PathLike):
+        return str(value)
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [_plain(each) for each in value]
+    return value.item() if hasattr(value, "item") else value
