@@ -1,5 +1,6 @@
 """`nextitem.fit`, and queries as DataFrames."""
 
+import gc
 import inspect
 import logging
 import os
@@ -124,6 +125,14 @@ def test_without_out_nothing_stays_and_the_model_can_be_saved_later(tmp_path, mo
     assert list(tmp_path.iterdir()) == []
     model.save("model")
     assert outcome(nextitem.load("model")) == outcome(model)
+
+
+def test_the_programs_garbage_collection_is_left_as_it_was(tmp_path):
+    before = gc.get_threshold()
+    fit(log())
+    with pytest.raises(nextitem.InputError, match="holds no model"):
+        nextitem.load(tmp_path)
+    assert gc.get_threshold() == before
 
 
 def test_save_replaces_a_model_and_no_other_file(model, tmp_path):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+import gc
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,8 +16,22 @@ if TYPE_CHECKING:
     from nextitem.serving.recommender import Recommender
 
 Place = str | PathLike[str]
+_RARELY = 1000
 
 
+@contextmanager
+def _without_full_collections() -> Iterator[None]:
+    """They walk all of torch's and numba's objects, again and again while those are imported."""
+    young, middle, old = gc.get_threshold()
+    gc.set_threshold(young, middle, max(old, _RARELY))
+    try:
+        yield
+    finally:
+        if old < _RARELY:  # otherwise it is the program's own choice, or another thread will put it back
+            gc.set_threshold(young, middle, old)
+
+
+@_without_full_collections()
 def fit(
     events: Place | Frame,
     items: Place | Frame | None = None,
@@ -73,6 +88,7 @@ def fit(
         return load(out)
 
 
+@_without_full_collections()
 def load(folder: Place, plugins: Place | Iterable[Place] = ()) -> Recommender:
     """Open a saved model. No code is run from its folder.
 
