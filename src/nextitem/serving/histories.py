@@ -25,7 +25,7 @@ class Histories(NamedTuple):
 def as_list(values: Iterable[Any], what: str) -> list[Any]:
     if isinstance(values, str):
         raise TypeError(f"{what} is a list, such as [{values!r}], not a string.")
-    if hasattr(values, "columns"):
+    if hasattr(type(values), "columns"):
         raise TypeError(f"{what} is a list or one column, not a DataFrame.")
     return list(values)
 

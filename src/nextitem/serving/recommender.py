@@ -136,7 +136,7 @@ class Recommender:
             >>> model.recommend(["p17", "p4"], k=10, actions=["view", "cart"])
             >>> model.recommend(todays_events, k=10)
         """
-        if hasattr(items, "columns"):
+        if hasattr(type(items), "columns"):
             from nextitem.serving.files import recommend_frame  # here, since a query of ids needs no polars
 
             if user is not None or actions is not None or ratings is not None:
