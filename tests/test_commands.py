@@ -29,6 +29,7 @@ def items(entries):
     return [entry.item for entry in entries]
 
 
+@pytest.mark.slow
 def test_fit_leaves_the_model_and_its_figures(model, shop):
     metrics, data = read_json(model / "metrics.json"), read_json(model / "data.json")
     assert all(0 < metrics[name] < 1 for name in ("recall@10", "recall@20", "mrr@20", "ndcg@10", "ndcg@20"))
@@ -38,6 +39,7 @@ def test_fit_leaves_the_model_and_its_figures(model, shop):
     assert [path.name for path in model.parent.iterdir()] == ["model"]
 
 
+@pytest.mark.slow
 def test_the_command_skips_an_unknown_id_and_names_it(model):
     result = run("nextitem", "recommend", model, "p1", "nope", "p2", "-k", "3")
     assert "warning" in result.stderr
@@ -46,6 +48,7 @@ def test_the_command_skips_an_unknown_id_and_names_it(model):
     assert lists["item"].to_list() == items(nextitem.load(model).recommend(["p1", "p2"], k=3))
 
 
+@pytest.mark.slow
 def test_a_query_with_no_known_id_gets_the_popular_items(model, shop):
     with pytest.warns(UserWarning, match="'nope'|no known id") as warned:
         entries = nextitem.load(model).recommend(["nope"], k=1)
@@ -54,6 +57,7 @@ def test_a_query_with_no_known_id_gets_the_popular_items(model, shop):
     assert entries[0].item == pl.read_csv(shop / "raw" / "events.csv")["item"].mode()[0]
 
 
+@pytest.mark.slow
 def test_python_calls(model):
     recommender = nextitem.load(str(model))
     assert len(recommender.recommend(["p1"], k=10**6)) == 200
@@ -65,6 +69,7 @@ def test_python_calls(model):
         recommender.recommend(["p1"], k=0)
 
 
+@pytest.mark.slow
 def test_a_file_of_sessions(model, tmp_path):
     (tmp_path / "in.txt").write_text("\ufeffp1 p2\r\n\r\np3\r\n")
     run("nextitem", "recommend", model, "--input", tmp_path / "in.txt", "--output", tmp_path / "top.csv", "-k", "2")
@@ -75,6 +80,7 @@ def test_a_file_of_sessions(model, tmp_path):
     assert lists["item"][:2].to_list() == items(nextitem.load(model).recommend(["p1", "p2"], k=2))
 
 
+@pytest.mark.slow
 def test_a_table_of_events_is_prepared_as_in_training(model, tmp_path):
     (tmp_path / "in.csv").write_text("Session;Item;Time\n007;p2;5\n7;p9;1\n007;p1;3\n007;p2;6\n")
     recommender = nextitem.load(model)
@@ -111,6 +117,7 @@ def test_settings_for_columns_stay_as_typed():
     }
 
 
+@pytest.mark.slow
 def test_a_failing_fit_is_one_line_and_keeps_the_old_model(model, tmp_path):
     out = shutil.copytree(model, tmp_path / "out")
     (tmp_path / "bad.csv").write_text("session,item,time\n1,a\n")
@@ -122,6 +129,7 @@ def test_a_failing_fit_is_one_line_and_keeps_the_old_model(model, tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_fit_replaces_its_own_files_and_no_others(model, shop, tmp_path):
     out = shutil.copytree(model, tmp_path / "out")
     (out / "notes.txt").write_text("mine")
@@ -139,6 +147,7 @@ def test_a_model_saved_inside_the_logs_folder_is_not_read_as_a_log(shop, tmp_pat
     assert fit(tmp_path, "table", "pop", tmp_path / "model") == fit(tmp_path, "table", "pop", tmp_path / "model")
 
 
+@pytest.mark.slow
 def test_a_damaged_or_newer_model_is_refused(model, tmp_path):
     out = shutil.copytree(model, tmp_path / "out")
     (out / "weights.safetensors").write_bytes((model / "weights.safetensors").read_bytes()[:-4] + b"????")
@@ -149,6 +158,7 @@ def test_a_damaged_or_newer_model_is_refused(model, tmp_path):
         nextitem.load(out)
 
 
+@pytest.mark.slow
 def test_models_and_training_import_no_heavy_data_library():
     code = (
         "import sys, nextitem.training.train, nextitem.training.loop, nextitem.serving.recommender;"
@@ -158,6 +168,7 @@ def test_models_and_training_import_no_heavy_data_library():
     assert run(sys.executable, "-c", code).stdout.strip() == "[]"
 
 
+@pytest.mark.slow
 def test_a_size_past_the_limits_is_refused_in_one_line(shop, tmp_path):
     with pytest.raises(InputError, match=r"model\.max_length.*512"):
         fit(shop / "raw", "table", "sr-gnn", tmp_path, ["model.max_length=100000"])

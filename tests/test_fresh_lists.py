@@ -57,6 +57,7 @@ def test_where_nobody_returns_to_an_item_a_disliked_one_is_left_out_by_default(t
         assert not items_of(model.recommend(user=user, k=40)) & set(items)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["item-knn", "glance", "cascade", "bpr-mf"])
 def test_fit_saves_a_model_that_knows_the_newest_events(tmp_path, model):
     rows = [
