@@ -5,7 +5,14 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """A fault in the user's files or settings. Commands print it without a traceback."""
+    """A fault in the user's files or settings. Commands print it without a traceback.
+
+    Example:
+        >>> try:
+        ...     nextitem.fit("events.csv")
+        ... except nextitem.InputError as error:
+        ...     print(error)  # names the file and line, or the setting
+    """
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from nextitem.base.console import notes
-from nextitem.base.errors import InputError, some
+from nextitem.base.errors import InputError
 from nextitem.base.locks import locked
 from nextitem.base.storage import read_json, read_manifest, scratch_for
-from nextitem.data.model_files import EXCLUSIONS, MANIFEST, METRICS, OTHER_SEEDS, PARTS, VALIDATION
+from nextitem.data.model_files import MANIFEST, METRICS
 from nextitem.data.swap import finish_swap, swap_together
 from nextitem.pipeline.check import check_dataset, check_evaluate
 from nextitem.pipeline.editing import Editor
@@ -19,15 +19,13 @@ from nextitem.pipeline.params import Folders, Params
 from nextitem.pipeline.probe import Probe
 from nextitem.pipeline.refit import train_on_all_events
 from nextitem.pipeline.runner import STAGES, run_stage, stages_before
+from nextitem.serving.model_folder import MODEL_FILES, OUTPUTS, RANKS, SUMMARY, refuse_foreign_files
 from nextitem.training.outputs import CURVES
 from nextitem.training.progress import kept_until_done
 
 _DATASET_BLOCKS = ("columns", "sessionize", "split")
 BLOCKS = (*_DATASET_BLOCKS, *RUN_BLOCKS, "evaluate")
 _DATASET = "log"
-_SUMMARY, _RANKS = "data.json", "test.safetensors"
-_MODEL_FILES = (MANIFEST, *PARTS, EXCLUSIONS, OTHER_SEEDS, VALIDATION)
-_OUTPUTS = (*_MODEL_FILES, METRICS, _SUMMARY, *CURVES, _RANKS)
 
 
 def fit(path: Path, format_name: str, model: str, out: Path, given: Given, items: Path | None = None) -> dict[str, Any]:
@@ -58,10 +56,10 @@ def fit(path: Path, format_name: str, model: str, out: Path, given: Given, items
         summary, folder = read_json(summary_file), params.folders.model(run)
         if _trains_on_all_events(params, run, summary["protocol"]):
             train_on_all_events(params, run, work / "all-events", resume, quickly=True).save(folder)
-        drafts = {name: folder / name for name in _MODEL_FILES}
+        drafts = {name: folder / name for name in MODEL_FILES}
         drafts |= {name: work / "metrics" / "curves" / run / name for name in CURVES}
-        drafts |= {METRICS: metrics_file, _RANKS: ranks_file, _SUMMARY: summary_file}
-        _refuse_foreign_files(out)  # one may have appeared during training
+        drafts |= {METRICS: metrics_file, RANKS: ranks_file, SUMMARY: summary_file}
+        refuse_foreign_files(out)  # one may have appeared during training
         swap_together({out / name: draft for name, draft in drafts.items()}, out)
         return read_json(metrics_file) | {"question": summary["question"]}
 
@@ -77,21 +75,11 @@ def _workspace(out: Path) -> Iterator[tuple[Path, Path]]:
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give a folder for --out.")
     with locked(out):
-        finish_swap([out / name for name in _OUTPUTS], out)
-        _refuse_foreign_files(out)
+        finish_swap([out / name for name in OUTPUTS], out)
+        refuse_foreign_files(out)
         # They lie beside `out` where possible, so that a copy of the model never takes the events along.
         real = out.resolve()
         has_room_beside = os.access(real.parent, os.W_OK) and not os.path.ismount(real)
         place = real.parent if has_room_beside else real
         with scratch_for(real, place) as work, kept_until_done(place / f".nextitem-resume-{real.name}") as resume:
             yield work, resume
-
-
-def _refuse_foreign_files(out: Path) -> None:
-    taken = [name for name in _OUTPUTS if (out / name).exists()]
-    try:
-        ours = not taken or "sha256" in read_manifest(out / MANIFEST)
-    except (InputError, OSError):
-        ours = False
-    if not ours:
-        raise InputError(f"{out} holds {some(taken)}, which are not from `nextitem fit`. Give another --out.")
