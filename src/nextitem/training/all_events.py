@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from nextitem.base.console import notes
 from nextitem.data.split import Split
+from nextitem.models.ensemble import Ensemble
 from nextitem.models.saved import Trained
 from nextitem.training.features import RunFeatures
 from nextitem.training.fitting import fit_model, has_epochs
@@ -24,7 +24,7 @@ def retrain(
     start: Checkpoint | None = None,
     shorten: bool = False,
 ) -> Trained:
-    """`whole` is a split that holds nothing out, and `sources` are a cascade's, already retrained and in its order.
+    """`whole` is a split that holds nothing out, and `sources` are an ensemble's, already retrained and in its order.
 
     Training goes on from `start` if that fits the new events. Otherwise it starts afresh, and with `shorten` it
     follows a schedule of half the length.
@@ -35,10 +35,9 @@ def retrain(
     has_cold_items = old.training["settings"]["cold_items"] or bool((old.popularity == 0).any())
     settings = TrainSettings.parse("train", old.training["settings"], {"cold_items": has_cold_items})
     inputs = RunFeatures(old.name, split, features, settings).inputs("refit")
-    model: Any = old.model
-    if sources:  # the trees stay: no event is left that the sources have not seen
-        blank = model.assemble(sources, model.trees, inputs)
-        model.sizes = sources[0].model.sizes
+    model = old.model
+    if isinstance(model, Ensemble):  # it cannot learn again: no event is left that the sources have not seen
+        blank = model.assemble(sources, inputs)
         return Trained.of(old.name, model, inputs.view, blank, split, old.training)
 
     notes.info("Training %s on all %s events.", old.name, f"{len(inputs.view.log):,}")

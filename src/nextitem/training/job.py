@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from nextitem.base.settings import Values
+from nextitem.training.ensembles import train_ensemble
 from nextitem.training.settings import Run
 from nextitem.training.train import Watch, train
 
@@ -23,8 +24,6 @@ class Job:
 
     def train_once(self, out: Path, curves: Path, resume: Path | None = None, watch: Watch | None = None) -> None:
         if self.sources:
-            from nextitem.training.cascade import train_cascade  # imports LightGBM
-
-            train_cascade(self.run, self.split, self.features, self.sources, out, curves)
+            train_ensemble(self.run, self.split, self.features, self.sources, out, curves)
         else:
             train(self.run, self.split, self.features, out, curves, resume, watch, self.checkpoint_file)

@@ -7,7 +7,6 @@ import numpy as np
 from nextitem.data.arrays import Ragged
 from nextitem.data.queries import Queries
 from nextitem.models.layers.repeats import repeats
-from nextitem.ranking.metrics import per_query
 from nextitem.ranking.ranker import KEPT_CANDIDATES, Ranker
 from nextitem.ranking.ranks import MISS
 from nextitem.training.settings import TrainSettings
@@ -29,10 +28,10 @@ def choose_repeat_bonus(ranker: Ranker, cases: Queries, settings: TrainSettings)
     found, places = np.nonzero(ranking.items[targets.owners] == targets.values[:, None])
     scores, listed_kinds = ranking.scores[targets.owners[found]], listed_kinds[targets.owners[found]]
 
-    def merit(bonus: tuple[float, float]) -> float:
+    def metric(bonus: tuple[float, float]) -> float:
         moved = scores + np.array([*bonus, 0], np.float32)[listed_kinds]
         ranks = np.full(len(targets.values), MISS)
         ranks[found] = (moved >= moved[np.arange(len(found)), places, None]).sum(1)
-        return float(per_query(Ragged(targets.offsets, ranks), settings.cutoff)[settings.metric].mean())
+        return settings.metric_of(Ragged(targets.offsets, ranks))
 
-    return max(product(_STEPS, _STEPS), key=merit)
+    return max(product(_STEPS, _STEPS), key=metric)

@@ -7,9 +7,11 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from nextitem.base.settings import HardwareSettings, Metric, Need, Settings, Values, merge
+from nextitem.data.arrays import Ragged
 from nextitem.data.controls import Signals
 from nextitem.models import model_class
 from nextitem.models.base import Profile
+from nextitem.ranking.metrics import per_query_at
 
 
 class TrainSettings(HardwareSettings):
@@ -49,9 +51,9 @@ class TrainSettings(HardwareSettings):
             Need(("sampling_power",), "a number of `negatives`, not all", self.negatives != "all"),
         ]
 
-    @property
-    def metric(self) -> str:
-        return self.monitor.partition("@")[0]
+    def metric_of(self, ranks: Ragged) -> float:
+        """The monitored metric, from the ranks of each case's targets."""
+        return float(per_query_at(ranks, [self.cutoff])[self.monitor].mean())
 
     @property
     def cutoff(self) -> int:

@@ -1,7 +1,7 @@
 """Learn `cascade`'s trees from candidates whose sources never saw the answers."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,8 @@ from scipy.optimize import minimize
 
 from nextitem.data.arrays import Ragged
 from nextitem.data.queries import Queries
-from nextitem.models.cascade.features import source_columns
 from nextitem.models.cascade.trees import DEPTH, Trees
+from nextitem.ranking.ranks import MISS
 
 Describe = Callable[[np.ndarray], tuple[Ragged, np.ndarray]]  # from the numbers of cases to candidates and features
 
@@ -20,7 +20,7 @@ _RIDGE = 10
 _ALWAYS_KEPT = 10  # of a case's wrong candidates; the one at place p is kept with the chance _ALWAYS_KEPT / p
 
 
-def are_targets(candidates: Ragged, targets: Ragged) -> np.ndarray:
+def _are_targets(candidates: Ragged, targets: Ragged) -> np.ndarray:
     keys = (lists.owners.astype(np.int64) << 32 | lists.values for lists in (candidates, targets))
     return np.isin(*keys)
 
@@ -33,19 +33,13 @@ class _Examples:
         parts = []
         for chunk in np.array_split(rows, -(-len(rows) // _CHUNK)):
             candidates, features = describe(chunk)
-            right, owners = are_targets(candidates, cases.targets.take(chunk)), candidates.owners
+            right, owners = _are_targets(candidates, cases.targets.take(chunk)), candidates.owners
             places = np.arange(len(owners)) - candidates.offsets[owners]
             chances = np.clip(_ALWAYS_KEPT / (places + 1), 0.25, 1)
             answerable = np.bincount(owners, right, minlength=len(chunk)) > 0
             kept = answerable[owners] & (right | (random.random(len(owners)) < chances))
-            parts.append(
-                (
-                    features[kept],
-                    right[kept],
-                    -np.log(chances[kept]),
-                    np.bincount(owners[kept], minlength=len(chunk))[answerable],
-                )
-            )
+            sizes = np.bincount(owners[kept], minlength=len(chunk))[answerable]
+            parts.append((features[kept], right[kept], -np.log(chances[kept]), sizes))
         self.features, self.right, self.corrections, self.sizes = map(np.concatenate, zip(*parts, strict=True))
         self._firsts = np.cumsum(self.sizes) - self.sizes
         self._wanted = self.right / self._per_case(np.add, self.right.astype(float))
@@ -63,14 +57,17 @@ class _Examples:
         chances = self._chances(scores)
         return chances - self._wanted, chances * (1 - chances)
 
-    def _surprise(self, chances: np.ndarray) -> float:
+    def _cross_entropy(self, chances: np.ndarray) -> float:
         return float(-self._wanted[self.right] @ np.log(chances[self.right] + 1e-300))
 
     def loss(self, scores: np.ndarray, _: object) -> tuple[str, float, bool]:
-        return "loss", self._surprise(self._chances(scores)) / len(self.sizes), False
+        return "loss", self._cross_entropy(self._chances(scores)) / len(self.sizes), False
 
-    def slopes(self, columns: np.ndarray) -> np.ndarray:
+    def slopes(self, columns: Sequence[int]) -> np.ndarray:
         """The best linear model on these columns. Trees would spend most of their leaves on its smooth slopes."""
+        slopes = np.zeros(self.features.shape[1], np.float32)
+        if not columns:
+            return slopes
         values = self.features[:, columns].astype(float)
         spreads = values.std(0) + 1e-20
         values /= spreads
@@ -78,20 +75,22 @@ class _Examples:
         def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
             chances = self._chances(values @ weights)
             penalty = _RIDGE / 2 * weights @ weights
-            return self._surprise(chances) + penalty, (chances - self._wanted) @ values + _RIDGE * weights
+            return self._cross_entropy(chances) + penalty, (chances - self._wanted) @ values + _RIDGE * weights
 
         weights = minimize(objective, np.zeros(len(columns)), jac=True, method="L-BFGS-B", options={"maxiter": 20}).x
-        slopes = np.zeros(self.features.shape[1], np.float32)
         slopes[columns] = weights / spreads
         return slopes
 
 
 def learn_trees(
-    cases: Queries, learning: np.ndarray, judging: np.ndarray, describe: Describe, config: Any, seed: int
+    cases: Queries, training: np.ndarray, holdout: np.ndarray, describe: Describe, config: Any, seed: int, linear: Sequence[int] = ()
 ) -> tuple[Trees, list[float]]:
-    """Boost on the `learning` cases until the `judging` ones stop gaining. Also gives their loss after each tree."""
+    """Boost on the `training` cases until the `holdout` stops gaining. Also return its loss after each tree.
+
+    The trees correct a linear model on the columns `linear`.
+    """
     random = np.random.default_rng(seed)
-    train, valid = (_Examples(cases, rows, describe, random) for rows in (learning, judging))
+    train, valid = (_Examples(cases, rows, describe, random) for rows in (training, holdout))
     if not len(train.sizes) or not len(valid.sizes):
         return Trees.of([]), []
     # On macOS, torch and LightGBM each load their own OpenMP runtime, and the second one crashes when it starts threads
@@ -120,7 +119,7 @@ def learn_trees(
         "num_threads": 1 if on_macos else 0,  # 0 is OpenMP's default
         "verbose": -1,
     }
-    slopes = train.slopes(source_columns(train.features, len(config.sources)))
+    slopes = train.slopes(linear)
     data = lightgbm.Dataset(train.features, train.right, init_score=train.features @ slopes)
     history: dict[str, Any] = {}
     booster = lightgbm.train(
@@ -132,3 +131,23 @@ def learn_trees(
         callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False), lightgbm.record_evaluation(history)],
     )
     return Trees.of(booster.dump_model()["tree_info"], slopes), history["valid_0"]["loss"]
+
+
+def oldest_first(cases: Queries, chronological: bool) -> np.ndarray:
+    """The cases that a model answers. Without a clock, whole sequences come in a fixed random order."""
+    rows = np.flatnonzero(cases.lengths > 0)
+    if not chronological:
+        keys = np.random.default_rng(0).random(len(cases.log.offsets))[cases.sequences[rows]]
+    else:
+        keys = rows if cases.log.times is None else cases.log.times[cases.ends[rows] - 1]
+    return rows[np.argsort(keys, kind="stable")]
+
+
+def rerank(trees: Trees, candidates: Ragged, features: np.ndarray, targets: Ragged) -> np.ndarray:
+    """Each target's place among the re-ranked candidates. One that is not among them counts as a miss."""
+    order = np.lexsort((candidates.values, -trees.predict(features), candidates.owners))
+    ranked = Ragged(candidates.offsets, candidates.values[order])
+    hits = np.flatnonzero(_are_targets(ranked, targets))
+    owners = ranked.owners[hits]
+    places = dict(zip(zip(owners, ranked.values[hits], strict=True), hits - ranked.offsets[owners] + 1, strict=True))
+    return np.array([places.get(pair, MISS) for pair in zip(targets.owners, targets.values, strict=True)], np.int32)

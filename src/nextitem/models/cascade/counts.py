@@ -38,10 +38,6 @@ class Counts(NamedTuple):
     entity_kinds: np.ndarray
     vectors: np.ndarray  # [items, features, CONTENT_DIM]
 
-    @property
-    def kinds(self) -> int:
-        return int(self.entity_kinds.max(initial=-1)) + 1
-
 
 def count(inputs: Inputs) -> Counts:
     view, content = inputs.view, inputs.content
@@ -89,7 +85,9 @@ def _pairs(
     total = event_offsets[1:] - event_offsets[:-1]
     room = np.minimum(total * 2 * _REACH, _KEPT).sum()
     rows, partners = np.zeros(len(total) + 1, np.int64), np.empty(room, np.int32)
-    pairs, sums, met = np.empty((room, 5), np.float32), np.zeros((len(total), 5)), np.empty(len(total), np.int32)
+    pairs, sums = np.empty((room, len(PAIR_FACTS)), np.float32), np.zeros((len(total), len(PAIR_FACTS)))
+    follows, after, before, lately, nearness = sums.T
+    met = np.empty(len(total), np.int32)
     for item in range(len(total)):
         size, fresh = 0, 0.0
         for event in events[event_offsets[item] : event_offsets[item + 1]]:
@@ -99,20 +97,19 @@ def _pairs(
                 if near == event:
                     continue
                 other, weight = items[near], 1 / abs(near - event)
-                if not sums[other, 4]:
+                if not nearness[other]:
                     met[size] = other
                     size += 1
-                sums[other, 0] += near == event + 1
-                sums[other, 1 if near > event else 2] += weight
-                sums[other, 3] += weight * freshness[event]
-                sums[other, 4] += np.sqrt(weight)
+                follows[other] += near == event + 1
+                (after if near > event else before)[other] += weight
+                lately[other] += weight * freshness[event]
+                nearness[other] += np.sqrt(weight)
         others, place = met[:size], rows[item]
-        for other in strongest(others, sums[:, 4][others] + sums[:, 3][others], _KEPT):
+        for other in strongest(others, nearness[others] + lately[others], _KEPT):
             partners[place] = other
-            for fact in range(3):
-                pairs[place, fact] = sums[other, fact] / (total[item] + 2)
-            pairs[place, 3] = sums[other, 3] / (fresh + 2)
-            pairs[place, 4] = sums[other, 4] / (np.sqrt(total[item] * total[other]) + 5)
+            visits, both = total[item] + 2.0, np.sqrt(total[item] * total[other]) + 5
+            for fact, divisor in enumerate((visits, visits, visits, fresh + 2, both)):
+                pairs[place, fact] = sums[other, fact] / divisor
             place += 1
         rows[item + 1] = place
         for other in others:

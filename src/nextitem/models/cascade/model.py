@@ -1,12 +1,14 @@
 """Cascade: other models propose candidates, and boosted trees put them in order."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from nextitem.base.console import notes
+from nextitem.base.errors import InputError, some
 from nextitem.base.settings import Names, Need, Settings
 from nextitem.base.storage import Arrays
 from nextitem.data.arrays import Ragged
@@ -14,12 +16,16 @@ from nextitem.data.queries import Queries
 from nextitem.models import model_class
 from nextitem.models.base import Model, Profile, Range
 from nextitem.models.cascade.counts import Counts, count
-from nextitem.models.cascade.features import describe, feature_names
+from nextitem.models.cascade.features import BLOCKS, Features
 from nextitem.models.cascade.trees import Trees
+from nextitem.models.ensemble import Ensemble, Holdout, Validation
 from nextitem.models.evidence import MOST, Evidence, Namer
 from nextitem.models.inputs import Inputs
 from nextitem.models.saved import Trained
 from nextitem.ranking.ranker import KEPT_CANDIDATES, best, restrict
+
+_HOLDOUT_SHARE = 0.2
+_features = cache(Features)  # laying out the columns takes as long as describing a query
 
 
 class Config(Settings):
@@ -34,12 +40,15 @@ class Config(Settings):
     # Set by training.
     source_configs: tuple[dict[str, Any], ...] = ()
     exclude_seen: bool = False
+    # The default is for cascades that were saved without this record, so it must never change.
+    blocks: Names = ("visits", "query", "item", "co-visitation", "content", "sources")
 
     def needs(self) -> list[Need]:
         return [
             Need(("other_depth",), "a second source", len(self.sources) > 1),
             Need(("source_configs",), "to be set on the sources' own runs, in a project", False),
             Need(("exclude_seen",), "to be set on the dataset, as split.exclude_seen", False),
+            Need(("blocks",), "to be left to training, which uses every block of features", False),
         ]
 
     @property
@@ -47,12 +56,11 @@ class Config(Settings):
         return [self.depth] + [self.other_depth] * (len(self.sources) - 1)
 
 
-class Cascade(Model):
+class Cascade(Ensemble):
     config: Config
     name = "cascade"
     citation = "nextitem's own model"
     search_space = {"learning_rate": Range(0.03, 0.3, log=True), "depth": [32, 64], "other_depth": [0, 32, 64]}
-    requires = frozenset({"sources"})
     optional = ("graph",)
     takes_content = True
 
@@ -65,22 +73,70 @@ class Cascade(Model):
     def defaults(cls, profile: Profile) -> dict[str, Any]:
         return {"sources": ("sasrec", "gru4rec")} if profile.long_histories else {}
 
-    def assemble(self, sources: Sequence[Trained], trees: Trees, inputs: Inputs) -> np.ndarray:
-        """Gives the items about which the whole knows nothing."""
-        self.sources, self.blanks = [source.model for source in sources], [source.blank for source in sources]
-        self.trees, self.counts = trees, count(inputs)
+    @property
+    def has_ranker(self) -> bool:
+        return len(self.trees.leaves) > 0
+
+    @property
+    def features(self) -> Features:
+        return _features(self.config.blocks, self.config.sources, tuple(self.names["contents"]))
+
+    def learn_from(self, sources: Sequence[Trained], inputs: Inputs, validation: Validation, seed: int) -> Holdout:
+        from nextitem.models.cascade.boosting import learn_trees, oldest_first, rerank  # serving needs no optimiser
+
+        recorded = {
+            "sources": tuple(source.name for source in sources),
+            "source_configs": tuple(source.model.config.model_dump(mode="json") for source in sources),
+            "exclude_seen": inputs.view.rules.exclude_seen,
+            "blocks": tuple(BLOCKS),
+        }
+        config = self.config = self.config.model_copy(update=recorded)
+        self.trees = Trees.of([])
+        self.assemble(sources, inputs)
+        cases, rankings, monitor, metric = validation
+        assert cases.targets
+
+        def describe(rows: np.ndarray) -> tuple[Ragged, np.ndarray]:
+            lists = [(ranking["items"][rows], ranking["scores"][rows]) for ranking in rankings]
+            return self.features.of(cases.take(rows), lists, config.depths, self.counts)
+
+        rows = oldest_first(cases, inputs.view.rules.chronological)[-config.max_cases :]
+        training, holdout = np.split(rows, [int(len(rows) * (1 - _HOLDOUT_SHARE))])
+        ranks = rankings[0]["ranks"][cases.targets.positions(holdout)]
+        fallback = f"so {sources[0].name}'s order is kept"
+        if len(rows) < max(config.min_cases, 5):
+            notes.warning("%d validation cases are too few to learn a ranker, %s.", len(rows), fallback)
+            return Holdout(holdout, ranks, 0.0, {"trees": 0})
+
+        trees, losses = learn_trees(cases, training, holdout, describe, config, seed, self.features.linear)
+        targets = cases.targets.take(holdout)
+        reranked = rerank(trees, *describe(holdout), targets)
+        before, after = (metric(Ragged(targets.offsets, each)) for each in (ranks, reranked))
+        notes.info("On the newest fifth of validation, re-ranking takes %s from %.4f to %.4f.", monitor, before, after)
+        if after > before:
+            self.trees, ranks = trees, reranked
+        else:
+            notes.warning("The ranker gains nothing on validation, %s.", fallback)
+        return Holdout(holdout, ranks, min(losses, default=0), {"trees": len(self.trees.leaves)})
+
+    def assemble(self, sources: Sequence[Trained], inputs: Inputs) -> np.ndarray:
+        self.sources = [source.model for source in sources]
+        self.blanks = [source.blank for source in sources]
+        self.sizes = self.sources[0].sizes
+        self.counts = count(inputs)
         self.names = self.sources[0].names | {"contents": [*inputs.content.relations, *inputs.content.kinds]}
-        return reduce(np.intersect1d, self.blanks) if len(trees.leaves) else self.blanks[0]
+        return reduce(np.intersect1d, self.blanks) if self.has_ranker else self.blanks[0]
 
     def score(self, queries: Queries, out: np.ndarray) -> None:
-        if not len(self.trees.leaves):
+        if not self.has_ranker:
             self.sources[0].score(queries, out)
             return
         candidates, rows, highest = self.candidates(queries, out)
         # The candidates go above every other item, and those keep the best source's order.
-        merits, owners, lowest = self.trees.predict(rows), candidates.owners, np.full(len(queries), np.inf, np.float32)
-        np.minimum.at(lowest, owners, merits)
-        out[candidates.values, owners] = merits - lowest[owners] + highest[owners].clip(0) + 1
+        scores, owners = self.trees.predict(rows), candidates.owners
+        lowest = np.full(len(queries), np.inf, np.float32)
+        np.minimum.at(lowest, owners, scores)
+        out[candidates.values, owners] = scores - lowest[owners] + highest[owners].clip(0) + 1
 
     def candidates(self, queries: Queries, out: np.ndarray) -> tuple[Ragged, np.ndarray, np.ndarray]:
         """Also their features, and the best source's highest scores. All of that source's are left in `out`."""
@@ -89,20 +145,17 @@ class Cascade(Model):
             source.score(queries, out)
             restrict(queries, out, self.config.exclude_seen, blank)
             lists.insert(0, best(out, min(KEPT_CANDIDATES, len(out))))
-        return *describe(queries, lists, self.config.depths, self.counts), lists[0][1][:, 0]
+        return *self.features.of(queries, lists, self.config.depths, self.counts), lists[0][1][:, 0]
 
     def explain(self, query: Queries, item: int, name: Namer) -> list[Evidence]:
-        found, source = [], self.sources[0]
+        found = []
         candidates, rows, _ = self.candidates(query, np.empty((self.sizes.items, 1), np.float32))
-        for row in np.flatnonzero(candidates.values == item)[: bool(len(self.trees.leaves))]:
-            credit, labels = (
-                self.trees.contributions(rows, row),
-                feature_names(self.config.sources, self.names["contents"]),
-            )
+        if self.has_ranker and item in candidates.values:
+            credit = self.trees.contributions(rows, candidates.values.tolist().index(item))
             strong = [column for column in np.argsort(-abs(credit))[: 2 * MOST] if credit[column]]
-            found = [Evidence("Lead over the mean candidate", labels[n], float(credit[n])) for n in strong]
-        source.names = self.names
-        by_source = source.explain(query, item, name)
+            found = [Evidence("Lead over the mean candidate", self.features.names[n], float(credit[n])) for n in strong]
+        self.sources[0].names = self.names
+        by_source = self.sources[0].explain(query, item, name)
         return found + [each._replace(kind=f"{each.kind}, in {self.config.sources[0]}") for each in by_source]
 
     def state(self) -> Arrays:
@@ -115,7 +168,11 @@ class Cascade(Model):
         def part(prefix: str) -> Arrays:
             return {name.partition(".")[2]: array for name, array in state.items() if name.startswith(f"{prefix}.")}
 
-        self.counts, self.trees, self.sources = Counts(**part("counts")), Trees(**part("trees")), []
+        if absent := [name for name in self.config.blocks if name not in BLOCKS]:
+            raise InputError(f"This cascade needs the features {some(absent)}, which come with a newer nextitem.")
+        self.counts = Counts(**part("counts"))
+        self.trees = Trees(**part("trees"))
+        self.sources = []
         for number, (name, values) in enumerate(zip(self.config.sources, self.config.source_configs, strict=True)):
             kind = model_class(name)
             self.sources.append(kind(kind.config_class().parse("model", values), self.sizes))

@@ -1,0 +1,67 @@
+"""The train stage for a model that builds on runs that are already trained."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from nextitem.base.errors import InputError
+from nextitem.base.storage import Arrays, read_arrays
+from nextitem.data.arrays import Ragged
+from nextitem.data.model_files import VALIDATION
+from nextitem.data.split import VALID, Split
+from nextitem.models import model_class
+from nextitem.models.base import Profile
+from nextitem.models.ensemble import Ensemble, Validation
+from nextitem.models.saved import Trained
+from nextitem.ranking.metrics import per_query_at
+from nextitem.training.features import RunFeatures
+from nextitem.training.outputs import save_run
+from nextitem.training.settings import Run
+
+
+def train_ensemble(
+    run: Run, split_folder: Path, feature_folders: Sequence[Path], folders: Sequence[Path], out: Path, curves: Path
+) -> None:
+    """`folders` hold the sources, each with the validation lists that it made before its refit."""
+    split = Split.load(split_folder)
+    config, settings = run.resolve(Profile.of(split.view("train")))
+    targets = split.cases(VALID, 0).targets
+    assert targets
+    loaded = [_load(folder, split, len(targets.values)) for folder in folders]
+    metrics = [settings.metric_of(Ragged(targets.offsets, ranking["ranks"])) for _, ranking in loaded]
+    order = sorted(range(len(loaded)), key=lambda place: -metrics[place])
+    sources, rankings = zip(*(loaded[place] for place in order), strict=True)
+    for name in "refit", "cold_items":
+        values = {source.training["settings"][name] for source in sources}
+        if len(values) > 1:
+            raise InputError(f"The sources of a {run.model} must all have the same train.{name}.")
+        settings = settings.model_copy(update={name: values.pop()})
+
+    features = RunFeatures(run.model, split, feature_folders, settings)
+    inputs = features.inputs("train")
+    cases = split.cases(VALID, inputs.view.items, inputs.blank)
+    model = model_class(run.model)(config, sources[0].model.sizes)
+    assert isinstance(model, Ensemble)
+    validation = Validation(cases, rankings, settings.monitor, settings.metric_of)
+    holdout = model.learn_from(sources, inputs, validation, settings.seed)
+    if settings.refit:
+        inputs = features.inputs("refit")
+    blank = model.assemble(sources, inputs)
+
+    ranks = Ragged(targets.take(holdout.rows).offsets, holdout.ranks)
+    by_query = per_query_at(ranks, sorted({20, settings.cutoff})) if len(holdout.rows) else {}
+    figures = {name: round(float(values.mean()), 6) for name, values in by_query.items()}
+    record = {"validation": figures, **holdout.record, "source_order": order}
+    record["settings"] = settings.model_dump(mode="json")
+    trained = Trained.of(run.model, model, inputs.view, blank, split, record)
+    curve = [{"epoch": 0, "loss": holdout.loss, **figures}]
+    save_run(trained, {"cases": holdout.rows, "ranks": holdout.ranks}, curve, out, curves)
+
+
+def _load(folder: Path, split: Split, targets: int) -> tuple[Trained, Arrays]:
+    source = Trained.load(folder)
+    ranking = read_arrays(folder / VALIDATION)
+    if isinstance(source.model, Ensemble):
+        raise InputError(f"{folder} is itself a {source.name}, and cannot be a source.")
+    if source.item_ids != split.item_ids[: len(source.item_ids)] or len(ranking["ranks"]) != targets:
+        raise InputError(f"The source in {folder} was trained on another dataset or split.")
+    return source, ranking
