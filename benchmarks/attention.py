@@ -23,7 +23,7 @@ def _time(form: str, entities: int, count: int) -> dict[str, float]:
 
     from nextitem.data.arrays import offsets_of
     from nextitem.models.graph.edges import Edges
-    from nextitem.models.graph.kg_attention import KGAttention
+    from nextitem.models.graph.multimodal import KGAttention
 
     random = np.random.default_rng(0)
     heads, relations = np.divmod(

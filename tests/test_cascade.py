@@ -1,20 +1,24 @@
+import shutil
+import sys
 from dataclasses import replace
 
 import lightgbm
 import numpy as np
 import polars as pl
 import pytest
-from helpers import histories_of, prepare, queries_of, scores_of
+from helpers import histories_of, prepare, queries_of, run, scores_of
 
 from nextitem.base.errors import InputError
+from nextitem.base.fingerprints import PACKAGE
+from nextitem.base.storage import read_manifest, write_manifest
 from nextitem.data.split import TEST, VALID, Split
 from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
 from nextitem.models.cascade.counts import count
-from nextitem.models.cascade.features import describe, feature_names
+from nextitem.models.cascade.features import BLOCKS, Block, Features
 from nextitem.models.cascade.trees import DEPTH, Trees
 from nextitem.models.saved import Trained
 from nextitem.ranking.ranker import Ranker
-from nextitem.training import cascade
+from nextitem.training.ensembles import train_ensemble
 from nextitem.training.features import RunFeatures
 from nextitem.training.settings import Run, TrainSettings
 from nextitem.training.train import train
@@ -26,9 +30,7 @@ def build(shop, tmp_path):
         for name in sources:
             train(Run(name, {}, {}), work / "split", [], tmp_path / name, tmp_path / "curves")
         folders = work / "split", [shop / "graph"] * (work == shop), [tmp_path / name for name in sources]
-        cascade.train_cascade(
-            Run("cascade", {"min_cases": 100} | values, {}), *folders, tmp_path / "out", tmp_path / "c"
-        )
+        train_ensemble(Run("cascade", {"min_cases": 100} | values, {}), *folders, tmp_path / "out", tmp_path / "c")
         return Trained.load(tmp_path / "out")
 
     return build
@@ -41,6 +43,71 @@ def test_it_beats_its_best_source_on_synthetic_data(build, shop, tmp_path):
         for name in ("item-knn", "out")
     )
     assert after > 1.1 * before
+
+
+def test_each_of_three_sources_brings_candidates_and_features(build, shop, tmp_path):
+    model = build(("pop", "s-pop", "item-knn"), depth=5, other_depth=5).model
+    assert model.has_ranker
+    assert sorted(model.config.sources) == ["item-knn", "pop", "s-pop"]
+    query = queries_of([[150, 20, 7]])
+    candidates, rows, _ = model.candidates(query, np.empty((model.sizes.items, 1), np.float32))
+    column = dict(zip(model.features.names, rows.T, strict=True))
+    proposed = set()
+    for name in model.config.sources:
+        scores = scores_of(Trained.load(tmp_path / name).model, query)[0]
+        best = np.argsort(-scores, kind="stable")[:5]
+        proposed |= set(best)
+        assert column[f"{name} score"][candidates.values == best[0]] == scores[best[0]]
+    assert set(candidates.values) == proposed
+
+
+def test_a_saved_cascade_keeps_its_blocks_when_another_is_added(build, tmp_path, monkeypatch):
+    queries = queries_of([[1, 2], [3]])
+    before = scores_of(build().model, queries)
+    assert read_manifest(tmp_path / "out/model.json")["config"]["blocks"] == list(BLOCKS)
+
+    monkeypatch.setitem(BLOCKS, "number", None)  # so that it is removed after the test
+    Block("number", ["item number"])(lambda pool, out: np.copyto(out, pool.items))
+    np.testing.assert_array_equal(scores_of(Trained.load(tmp_path / "out").model, queries), before)
+
+    model = build().model
+    candidates, rows, _ = model.candidates(queries, np.empty((model.sizes.items, 2), np.float32))
+    np.testing.assert_array_equal(rows[:, model.features.names.index("item number")], candidates.values)
+    monkeypatch.delitem(BLOCKS, "number")
+    with pytest.raises(InputError, match=r"needs the features .*number"):
+        Trained.load(tmp_path / "out")
+
+
+def test_a_cascade_without_a_record_of_its_blocks_has_the_first_six(build, tmp_path):
+    build(("pop",))
+    manifest = read_manifest(tmp_path / "out/model.json")
+    del manifest["config"]["blocks"]
+    write_manifest(tmp_path / "out/model.json", manifest)
+    names = Trained.load(tmp_path / "out").model.features.names
+    firsts = ["visits", "length", "popularity", "next, from the last item", "partners in the session", "pop score"]
+    assert [names.index(name) for name in firsts] == [0, 4, 9, 19, 29, 36]
+    assert len(names) == 40
+
+
+def test_a_cascade_cannot_be_a_source(build, shop, tmp_path):
+    build(("pop",))
+    with pytest.raises(InputError, match="is itself a cascade"):
+        train_ensemble(Run("cascade", {}, {}), shop / "split", [], [tmp_path / "out"], tmp_path / "x", tmp_path / "c")
+
+
+@pytest.mark.slow
+def test_a_change_to_one_model_leaves_the_trainers_fingerprint_alone(tmp_path):
+    package = shutil.copytree(PACKAGE, tmp_path / "nextitem", ignore=shutil.ignore_patterns("__pycache__"))
+    code = (
+        "from nextitem.base.fingerprints import PACKAGE, fingerprint\n"
+        "for name in 'training/runs', 'models/cascade/model', 'models/graph/mmks':\n"
+        "    print(fingerprint(PACKAGE / f'{name}.py'))"
+    )
+    before = run(sys.executable, "-c", code, cwd=tmp_path).stdout.split()
+    for file in *package.glob("models/cascade/*.py"), package / "models/graph/gate.py":
+        file.write_text(file.read_text(encoding="utf-8") + "changed = True\n", encoding="utf-8")
+    after = run(sys.executable, "-c", code, cwd=tmp_path).stdout.split()
+    assert [old == new for old, new in zip(before, after, strict=True)] == [True, False, False]
 
 
 def test_the_ranker_learns_from_nothing_that_saw_its_answers(build, shop, tmp_path):
@@ -81,7 +148,7 @@ def test_a_source_from_another_split_is_refused(build, shop, tmp_path):
     prepare(shop / "raw", tmp_path / "other", split={"test": 0.3})
     folders = tmp_path / "other" / "split", [], [tmp_path / "pop"]
     with pytest.raises(InputError, match="another dataset or split"):
-        cascade.train_cascade(Run("cascade", {}, {}), *folders, tmp_path / "x", tmp_path / "c")
+        train_ensemble(Run("cascade", {}, {}), *folders, tmp_path / "x", tmp_path / "c")
 
 
 def test_trees_predict_as_lightgbm_does():
@@ -99,14 +166,15 @@ def test_features_hold_what_their_names_say(shop):
     view, log = inputs.view, inputs.view.log
     vectors = np.random.default_rng(0).normal(size=(view.items, 64)).astype(np.float32)
     counts = count(replace(inputs, content=inputs.content._replace(vectors=(vectors,))))
-    assert counts.kinds == 3  # the upper categories, the brand and the finest category
+    assert len(inputs.content.relations) == 3  # the upper categories, the brand and the finest category
     follows = log.items[1:][(log.items[:-1] == 9) & (np.diff(log.sequences) == 0)]
     successor = np.bincount(follows).argmax()
     first = np.array([[5, successor, 9]], np.int32), np.array([[4, 3, 1]], np.float32)
     second = np.array([[9, 7, -1]], np.int32), np.array([[2, 1, -np.inf]], np.float32)
-    candidates, rows = describe(queries_of([[5, 8, 5, 9]]), [first, second], [2, 3], counts)
+    features = Features(list(BLOCKS), ["a", "b"], [*inputs.content.relations, "random"])
+    candidates, rows = features.of(queries_of([[5, 8, 5, 9]]), [first, second], [2, 3], counts)
     assert candidates.values.tolist() == [5, successor, 9, 7]
-    column = dict(zip(feature_names(["a", "b"], [*inputs.content.relations, "random"]), rows.T.tolist(), strict=True))
+    column = dict(zip(features.names, rows.T.tolist(), strict=True))
     assert (column["visits"], column["steps since the last visit"]) == ([2, 0, 1, 0], [2, 0, 1, 0])
     assert (column["length"], column["share of repeats"]) == ([4] * 4, [0.25] * 4)
     assert column["a gap to the best"] == [0, -1, -3, -3]
@@ -115,6 +183,8 @@ def test_features_hold_what_their_names_say(shop):
         (follows == successor).sum() / (view.popularity[9] + 2)
     )
     assert column["popularity"] == pytest.approx(view.popularity[candidates.values] / len(log) * 1e6)
+    assert column["last item's popularity"] == [column["popularity"][2]] * 4
+    assert column["last item's repeat rate"] == [column["immediate repeat rate"][2]] * 4
     brands = dict(pl.read_csv(shop / "raw" / "items.csv").select("item", "brand").rows())
     same = [brands[view.item_ids[item]] == brands[view.item_ids[9]] for item in candidates.values]
     assert column["brand: likeness to the last item"] == same

@@ -165,7 +165,7 @@ def test_neural_scores_and_gradients(name, view):
 def test_bpr_mf_takes_a_session_as_the_mean_of_its_items(view):
     model = build("bpr-mf", view, max_length=LENGTH)
     model.learn(Inputs(view))
-    cases, table = view.cases.take(np.arange(80)), model.scaffold.items.weight.detach()
+    cases, table = view.cases.take(np.arange(80)), model.training_network.items.weight.detach()
     slow = torch.stack([table[history[-LENGTH:]].mean(0) for history in histories_of(cases)])
     batch = Batch.latest(cases, LENGTH, torch.device("cpu"))
     torch.testing.assert_close(model.vectors(batch, np.arange(3))[0], slow)

@@ -12,7 +12,6 @@ import nextitem
 from nextitem.base.errors import InputError
 from nextitem.data.graph import Graph
 from nextitem.data.split import TEST, Split
-from nextitem.models.cascade.features import feature_names
 from nextitem.serving.recommender import UnknownItemWarning
 
 
@@ -90,16 +89,16 @@ def test_a_path_is_made_of_the_graphs_own_triples(trained, shop, sessions, name)
 def test_a_cascades_contributions_add_up_and_their_removal_lowers_the_score(trained, sessions):
     model, losses = nextitem.load(trained("cascade")), []
     cascade = model.trained.model
-    labels = feature_names(cascade.config.sources, cascade.names["contents"])
+    labels = cascade.features.names
     for session in sessions:
         best, query = model.explain(session, k=1)[0], queries_of([[model.numbers[item] for item in session]])
         candidates, rows, _ = cascade.candidates(query, np.empty((len(model.items), 1), np.float32))
-        row, merits = candidates.values.tolist().index(model.numbers[best["item"]]), cascade.trees.predict(rows)
+        row, scores = candidates.values.tolist().index(model.numbers[best["item"]]), cascade.trees.predict(rows)
         assert len(labels) == rows.shape[1]
-        assert cascade.trees.contributions(rows, row).sum() == pytest.approx(merits[row] - merits.mean(), abs=1e-3)
+        assert cascade.trees.contributions(rows, row).sum() == pytest.approx(scores[row] - scores.mean(), abs=1e-3)
         column = labels.index(next(each["label"] for each in best["evidence"] if each["weight"] > 0))
         rows[row, column] = np.median(rows[:, column])
-        losses.append(merits[row] - cascade.trees.predict(rows)[row])
+        losses.append(scores[row] - cascade.trees.predict(rows)[row])
     assert min(losses) > 0
 
 

@@ -16,7 +16,7 @@ from nextitem.datasets.synthetic.write import write_shop
 from nextitem.knowledge.build import GraphSettings, build_graph
 from nextitem.models import model_class
 from nextitem.models.graph.gate import SimilarityGate
-from nextitem.models.graph.kg_attention import KGAttention
+from nextitem.models.graph.multimodal import KGAttention
 from nextitem.models.graph.translation import Translation, TranslationConfig
 from nextitem.models.graph.triples import Neighbourhoods, Triples
 from nextitem.models.graph.walked import WalkConfig, most_visited
@@ -171,14 +171,14 @@ def built(name, inputs, **values):
 
 
 def everyone(model, inputs):
-    people, items = model.scaffold(torch.arange(40), torch.arange(inputs.view.items))
+    people, items = model.training_network(torch.arange(40), torch.arange(inputs.view.items))
     return torch.cat([items, people])
 
 
 @pytest.mark.parametrize("name", ["mkgat", "kgat"])
 def test_propagation_over_the_collaborative_graph(name, inputs):
     model, items = built(name, inputs, scale=None), inputs.view.items
-    network, knowledge = model.scaffold, model.scaffold.knowledge
+    network, knowledge = model.training_network, model.training_network.knowledge
     triples = knowledge.triples.with_events(inputs.view.log, items)
     levels, relations = [knowledge.entities(np.arange(triples.nodes))], knowledge.translation.relations
 
@@ -201,7 +201,7 @@ def test_propagation_over_the_collaborative_graph(name, inputs):
 
 def test_mmgcn(inputs):
     model, log, items = built("mmgcn", inputs, depth=2), inputs.view.log, inputs.view.items
-    network, people = model.scaffold, len(log.lengths)
+    network, people = model.training_network, len(log.lengths)
     linked = torch.zeros(items + people, items + people)
     linked[log.items, log.sequences + items] = linked[log.sequences + items, log.items] = 1
     linked += torch.diag(linked.sum(1) == 0)
@@ -215,7 +215,7 @@ def test_mmgcn(inputs):
 
 def test_nfm(inputs):
     model = built("nfm", replace(inputs, content=inputs.content._replace(vectors=(), kinds=())))
-    network, slow = model.scaffold, []
+    network, slow = model.training_network, []
     for person, item in (0, 3), (0, 9), (5, 3), (5, 9):
         members = inputs.content.entities.take(np.array([item])).values
         entities = network.entities.weight[members] / len(members)
@@ -248,7 +248,7 @@ def literal_ggnn(step, names, x):
 @pytest.mark.parametrize("encoder", ["both", "gru", "ggnn"])
 def test_mmks(encoder, inputs):
     model, cases = built("mmks", inputs, encoder=encoder, scale=None, walk_dim=4), inputs.view.cases.take(np.arange(60))
-    table, slow = model.scaffold(np.arange(inputs.view.items)), []
+    table, slow = model.training_network(np.arange(inputs.view.items)), []
     for items, start, end in zip(histories_of(cases), cases.starts, cases.ends, strict=True):
         actions = (cases.log.actions[start:end] + 1).tolist()
         x, o = table[items], model.actions.weight[actions]

@@ -7,7 +7,6 @@ import json
 import shutil
 import sys
 import threading
-from contextlib import chdir
 from functools import cache, partial
 from hashlib import sha256
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -33,7 +32,6 @@ from nextitem.datasets.synthetic.write import LAYOUTS, write_shop
 from nextitem.embeddings import settings as embeddings
 from nextitem.embeddings.embed import embed
 from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
-from nextitem.export.choose import choose
 from nextitem.export.settings import ExportSettings
 from nextitem.features.image import ImageSettings, encode_images
 from nextitem.features.regions import RegionSettings, find_regions
@@ -47,12 +45,10 @@ from nextitem.models import model_class, model_names
 from nextitem.models.base import Profile
 from nextitem.models.saved import Trained
 from nextitem.pipeline.check import check
-from nextitem.pipeline.jobs import train_stage
-from nextitem.pipeline.params import Params
+from nextitem.pipeline.params import Folders, Params
+from nextitem.pipeline.runner import STAGES, run_stage
 from nextitem.pipeline.studies import study_names
-from nextitem.report.report import write_report
 from nextitem.report.settings import ReportSettings
-from nextitem.serving.all_lists import export
 from nextitem.training.effects import ignored_by, unused
 from nextitem.training.features import RunFeatures
 from nextitem.training.fitting import fit_model
@@ -193,6 +189,7 @@ def test_sif(tiny, new_folder):
 
 
 @pytest.mark.parametrize("method", embeddings._METHODS)
+@pytest.mark.slow
 def test_embed(method, tiny, new_folder):
     def observe(values):
         settings = embeddings.parse_embed("embed", values)
@@ -210,6 +207,7 @@ def test_embed(method, tiny, new_folder):
     assert_each_counts(kind, others, observe, {"method": method, "dim": 8, "epochs": 1})
 
 
+@pytest.mark.slow
 def test_vilbert_reads_each_setting(vilbert_reads):
     assert vilbert_reads == VilbertSettings.model_fields.keys()
 
@@ -299,6 +297,7 @@ def scorer(name, tiny):
 
 
 @pytest.mark.parametrize("name", [name for name in model_names() if name != "cascade"])
+@pytest.mark.slow
 def test_a_model(name, tiny, request):
     if "vilbert" in model_class(name).requires:
         request.getfixturevalue("vilbert_reads")
@@ -331,10 +330,10 @@ def test_cascade(tiny, new_folder, monkeypatch):
         return None
 
     others = {"sources": ["pop"], "depth": 8, "other_depth": 0, "trees": 2, "learning_rate": 0.5, "min_cases": 999}
-    others |= {"max_cases": 100, "source_configs": [{"dim": 8}], "exclude_seen": True}
+    others |= {"max_cases": 100, "source_configs": [{"dim": 8}], "exclude_seen": True, "blocks": "item"}
     base = {"sources": ["pop", "s-pop"], "min_cases": 10, "depth": 16}
     kind = model_class("cascade").config_class()
-    assert_each_counts(kind, others, observe, base, ["source_configs", "exclude_seen"])
+    assert_each_counts(kind, others, observe, base, ["source_configs", "exclude_seen", "blocks"])
 
 
 TRAIN_VALUES = {
@@ -348,6 +347,7 @@ TRAIN_VALUES = {
 }
 
 
+@pytest.mark.slow
 def test_train(tiny, new_folder, monkeypatch):
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
 
@@ -362,6 +362,7 @@ def test_train(tiny, new_folder, monkeypatch):
 
 
 @pytest.mark.parametrize("name", [name for name in model_names() if name != "cascade"])
+@pytest.mark.slow
 def test_the_trainers_settings_are_called_ignored_where_they_change_nothing(name, tiny, request):
     kind = model_class(name)
     if "vilbert" in kind.requires:
@@ -392,6 +393,7 @@ def project(tiny, tmp_path_factory):
         for name, model in [("a", "pop"), ("a", "s-pop"), ("b", "pop")]
     }
     (folder / "params.yaml").write_text(json.dumps(blocks))
+    (folder / "dvc.yaml").touch()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("nextitem.report.report.as_html", lambda _: "")  # the charts take seconds
         run_stages(folder)
@@ -399,7 +401,7 @@ def project(tiny, tmp_path_factory):
 
 
 def params_of(project, **blocks):
-    return Params(json.dumps(json.loads((project / "params.yaml").read_text()) | blocks))
+    return Params(json.loads((project / "params.yaml").read_text()) | blocks, Folders(project))
 
 
 def test_evaluate(project, new_folder):
@@ -410,22 +412,25 @@ def test_evaluate(project, new_folder):
     assert_each_counts(EvaluateSettings, {"k": 3}, observe)
 
 
-def test_report(project, monkeypatch):
-    monkeypatch.chdir(project)
+def test_report(project, new_folder, monkeypatch):
     monkeypatch.setattr("nextitem.report.report.as_html", lambda _: "")
-    others = {"metric": "mrr@5", "against": "a-pop"}
-    assert_each_counts(ReportSettings, others, lambda values: write_report(params_of(project, report=values)))
-
-
-def test_exports(project, new_folder, monkeypatch):
-    monkeypatch.chdir(project)
 
     def observe(values):
-        settings = ExportSettings.parse("exports.mine", values)
         out = new_folder()
-        choose(params_of(project), settings, out / "choice.json", out / "recipe.json")
-        export(Path("models/a-s-pop"), Path("data/a/sessions"), settings, out / "lists")
+        run_stage(params_of(project, report=values), STAGES["report"], place=lambda path: out / path.name)
         return files_in(out)
+
+    assert_each_counts(ReportSettings, {"metric": "mrr@5", "against": "a-pop"}, observe)
+
+
+@pytest.mark.slow
+def test_exports(project, tmp_path):
+    folder = shutil.copytree(project, tmp_path / "project")
+
+    def observe(values):
+        params = params_of(folder, exports={"mine": values})
+        outs = [run_stage(params, STAGES[stage], "mine") for stage in ("choose", "refit", "export")]
+        return files_in(outs[-1][0].parent)
 
     others = {"dataset": "b", "runs": "a-pop", "metric": "mrr@1", "k": 3, "exclude_seen": True, "format": "parquet"}
     assert_each_counts(ExportSettings, others, observe, {"dataset": "a"})
@@ -522,6 +527,7 @@ def test_a_projects_cascade_has_the_sources_of_its_entry(project):
         check(params_of(project, cascades={"c": entry}, models=models))
 
 
+@pytest.mark.slow
 def test_a_study_gives_a_setting_to_the_rows_that_can_use_it(project, tmp_path):
     (tmp_path / "params.yaml").write_text(json.dumps(params_of(project).blocks, indent=1))
     (tmp_path / "dvc.yaml").touch()
@@ -537,6 +543,7 @@ def test_a_study_gives_a_setting_to_the_rows_that_can_use_it(project, tmp_path):
 
 
 @pytest.mark.parametrize("paper", [[], ["--paper"]])
+@pytest.mark.slow
 def test_no_row_of_a_study_is_refused(paper, project, tmp_path):
     (tmp_path / "params.yaml").write_text(json.dumps(params_of(project).blocks, indent=1))
     (tmp_path / "dvc.yaml").touch()
@@ -568,11 +575,6 @@ def test_fit_says_what_has_no_effect(model, settings, lines, tiny, tmp_path, cap
     assert [line.split(". ")[0].rstrip(".") for line in caplog.messages if "no effect" in line] == lines
 
 
-def test_the_train_stage_says_so_except_of_the_top_level_block(project, tmp_path, caplog):
-    shutil.copytree(project / "data", tmp_path / "data")
-    params = params_of(project, train={"epochs": 3}, runs=runs_of("pop", {}, {"train": {"loss": "bpr"}}))
-    (tmp_path / "params.yaml").write_text(json.dumps(params.blocks))
-    with chdir(tmp_path):
-        for name in params.runs:
-            train_stage(name)
-    assert [line for line in caplog.messages if "no effect" in line] == ["train.loss has no effect on pop."]
+def test_the_check_says_so_except_of_the_top_level_block(project, caplog):
+    check(params_of(project, train={"epochs": 3}, runs=runs_of("pop", {}, {"train": {"loss": "bpr"}})), warn=True)
+    assert [line for line in caplog.messages if "no effect" in line] == ["train.loss has no effect on run1."]

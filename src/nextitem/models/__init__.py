@@ -29,9 +29,8 @@ def model_class(name: str) -> type[Model]:
     file = model_files().get(name)
     if file is None:
         raise unknown("model", name, model_names())
-    module = (
-        import_module(f"{__name__}.{file.parent.name}.{file.stem}") if name in _own_models() else import_plugin(file)
-    )
+    own_module = f"{__name__}.{file.parent.name}.{file.stem}"
+    module = import_module(own_module) if name in _own_models() else import_plugin(file)
     classes = [value for value in vars(module).values() if isinstance(value, type) and issubclass(value, Model)]
     own = [value for value in classes if value.__module__ == module.__name__]
     if len(own) != 1:

@@ -1,15 +1,14 @@
 """What every model is."""
 
-from __future__ import annotations
-
 import inspect
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, get_type_hints
+from typing import Any, ClassVar, NamedTuple, Self, get_type_hints
 
 import numpy as np
+from pydantic import PositiveInt
 
-from nextitem.base.settings import Settings
+from nextitem.base.settings import Need, Settings
 from nextitem.base.storage import Arrays
 from nextitem.data.queries import Queries
 from nextitem.data.split import View
@@ -18,7 +17,13 @@ from nextitem.models.inputs import Inputs, Sizes
 
 
 class Range(NamedTuple):
-    """The values of a numeric setting that are worth trying. A list gives the choices for any other."""
+    """The values of a numeric setting that tuning may try. For any other setting, give a list of choices.
+
+    Args:
+        low: The smallest value.
+        high: The largest value.
+        log: Whether to sample on a logarithmic scale.
+    """
 
     low: float
     high: float
@@ -27,19 +32,32 @@ class Range(NamedTuple):
 
 @dataclass(frozen=True)
 class Profile:
-    """Measured properties of the training events: all that a default may depend on."""
+    """Measured properties of the training events: all that a default may depend on.
+
+    Args:
+        cases: The number of training cases, each a history with its next item.
+        items: The number of items.
+        history: The median length of a case's history.
+        top_n: Whether the task is to find all of a user's held-out items, and not the next one.
+    """
 
     cases: int
     items: int
-    history: float  # the median length of a case's prefix
-    top_n: bool  # the task is all of a user's held-out items, not the next one
+    history: float
+    top_n: bool
 
     @classmethod
-    def of(cls, view: View) -> Profile:
+    def of(cls, view: View) -> Self:
+        """Measure a view.
+
+        Args:
+            view: The training events.
+        """
         return cls(len(view.cases), view.items, float(np.median(view.cases.lengths)), view.rules.top_n)
 
     @property
     def long_histories(self) -> bool:
+        """Whether the median history has more than 16 events."""
         return self.history > 16
 
     @property
@@ -48,10 +66,19 @@ class Profile:
         return min(6.0, max(1.0, 600_000 / self.cases) ** 0.5)
 
     def epochs(self, on_a_large_log: int) -> int:
+        """Return a number of epochs for a log of this size.
+
+        Args:
+            on_a_large_log: The number that suits 600,000 cases or more.
+        """
         return round(on_a_large_log * self.shortfall)
 
     def long_schedule(self, million_cases: int) -> dict[str, Any]:
-        """Long histories keep gaining for dozens of epochs, so they get a budget of cases to read. Others get {}."""
+        """Return `train` settings for long histories, which keep gaining for dozens of epochs, and `{}` for others.
+
+        Args:
+            million_cases: How many cases to read in all, in millions. It is kept within 5 to 40 epochs.
+        """
         if not self.long_histories:
             return {}
         epochs = min(40, max(5, round(million_cases * 1e6 / self.cases)))
@@ -62,8 +89,23 @@ class PaperConfig(Settings):
     paper: bool = False  # take the paper's own loss and values in place of the tuned ones
 
 
+class HistoryConfig(Settings):
+    max_length: PositiveInt  # the latest events that are read
+    for_earlier_events: ClassVar[tuple[str, ...]] = ()  # the settings that matter only before the last of those
+
+    def needs(self) -> list[Need]:
+        return [*super().needs(), Need(self.for_earlier_events, "a `max_length` above 1", self.max_length > 1)]
+
+
 class Model(ABC):
-    """A subclass declares its settings by annotating `config` with their class."""
+    """The base of every model. A subclass implements `score`, and `learn` if it has anything to learn.
+
+    It declares its settings by annotating `config` with their class, and lists in `stored` the arrays to save.
+
+    Args:
+        config: The model's settings.
+        sizes: The numbers of `items`, `actions` and `users` that it knows.
+    """
 
     config: Settings
     name: ClassVar[str]  # in params.yaml and for --model
@@ -74,6 +116,7 @@ class Model(ABC):
     embedding: ClassVar[dict[str, Any]] = {}  # the `embed` settings with which `fit` makes what it requires
     graph_defaults: ClassVar[dict[str, Any]] = {}  # and the `graph` settings
     takes_content: ClassVar[bool] = False
+    has_only_tables: ClassVar[bool] = False  # so that the settings for dense layers have no effect
     resumable: ClassVar[bool] = True  # its parameters keep their places when a view adds items
     paper: ClassVar[dict[str, Any]] = {}  # the defaults under `paper: true`
     stored: ClassVar[tuple[str, ...]] = ()  # the array attributes that `learn` sets
@@ -86,31 +129,64 @@ class Model(ABC):
 
     @classmethod
     def config_class(cls) -> type[Settings]:
+        """Return the class with which `config` is annotated."""
         declaring = next(base for base in cls.__mro__ if "config" in inspect.get_annotations(base))
         return get_type_hints(declaring)["config"]
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
-        """Defaults that depend on the data. Those of the trainer go under `train`."""
+        """Return the defaults that depend on the data. Those of the trainer go under the key `train`.
+
+        Args:
+            profile: The size and shape of the training events.
+        """
         return {}
 
+    @classmethod
+    def data_needs(cls, view: View) -> list[Need]:
+        """Return the settings that have an effect only on some data, so that training can warn of them.
+
+        Args:
+            view: The training events.
+        """
+        return []
+
     def learn(self, inputs: Inputs) -> None:  # noqa: B027 (a model that only descends gradients needs none)
-        """Count, solve or copy whatever needs no gradient descent."""
+        """Count, solve or copy whatever needs no gradient descent.
+
+        Args:
+            inputs: The training events and the items' features.
+        """
 
     @abstractmethod
     def score(self, queries: Queries, out: np.ndarray) -> None:
-        """Fill `out`, float32 [items, queries]. No history is empty.
+        """Score every item for each query. A higher score ranks first.
 
-        Items come first because a matrix product of that shape keeps its small operand in cache.
+        Args:
+            queries: The histories, of which none is empty.
+            out: The array to fill, float32 [items, queries]. Items come first because a matrix product of that shape
+                keeps its small operand in cache.
         """
 
     def explain(self, query: Queries, item: int, name: Namer) -> list[Evidence]:
-        """`query` is a single one, and its log holds its history alone."""
+        """Return the evidence for an item's score. By default it is what the score loses without each earlier item.
+
+        Args:
+            query: A single query, whose log holds its history alone.
+            item: The number of the recommended item.
+            name: Gives the title or id for an item's number.
+        """
         return of_losses(removal_losses(self.score, self.sizes.items, query, item), name)
 
     def state(self) -> Arrays:
+        """Return the arrays to save, by name. By default they are the attributes listed in `stored`."""
         return {name: getattr(self, name) for name in self.stored}
 
     def restore(self, state: Arrays) -> None:
+        """Take up saved arrays, in place of `learn`.
+
+        Args:
+            state: What `state` returned.
+        """
         for name in self.stored:
             setattr(self, name, state[name])

@@ -65,8 +65,19 @@ class Pairs(NamedTuple):
 
 @dataclass(frozen=True)
 class Inputs:
+    """All that a model may learn from. A feature is absent unless the run has it and the model takes it.
+
+    Args:
+        view: The training events as `log`, with the number of `items` and each one's `popularity`.
+        vectors: Pretrained item vectors, [items, d], for a model that requires `vectors`; 0 where an item has none.
+        taxonomy: Each item's categories and their vectors, for a model that requires `taxonomy`.
+        content: The items' text, pictures and attributes in compact form, for a model that `takes_content`.
+        graph: The knowledge graph.
+        pairs: ViLBERT's last layers and their inputs, for a model that requires `vilbert`.
+    """
+
     view: View
-    vectors: np.ndarray | None = None  # [items, d], from the embed stage; 0 where an item has none
+    vectors: np.ndarray | None = None
     taxonomy: Taxonomy | None = None
     content: Content = Content()  # noqa: RUF009 (it is immutable)
     graph: Graph | None = None
@@ -74,6 +85,7 @@ class Inputs:
 
     @property
     def sizes(self) -> Sizes:
+        """The sizes with which to create the model."""
         sizes = Sizes.of(self.view)
         if self.taxonomy:
             categories, dim = self.taxonomy.vectors.shape

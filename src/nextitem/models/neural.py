@@ -15,10 +15,11 @@ from nextitem.base.settings import Settings
 from nextitem.base.storage import Arrays
 from nextitem.data.queries import Queries
 from nextitem.data.split import View
-from nextitem.models.base import Model
+from nextitem.models.base import HistoryConfig, Model
 from nextitem.models.inputs import Inputs, Sizes
 from nextitem.models.layers.batch import Batch
 from nextitem.models.layers.item_table import ItemTable
+from nextitem.models.layers.repeats import RepeatConfig, add_repeat_bonus
 
 Match = Callable[[Tensor, Tensor], Tensor]  # queries [..., C, d] and items [..., n, d] -> scores [..., C, n]
 Schedule = Literal["alternating", "joint", "pretrained"]
@@ -36,23 +37,43 @@ class SideTask(NamedTuple):
     pretraining_steps: int
 
 
-class NeuralConfig(Settings):
+class TrainingNetwork(nn.Module):
+    """Layers that only training needs. A saved model holds their results."""
+
+    task: SideTask | None = None
+
+
+class NeuralConfig(HistoryConfig):
+    """The settings that every neural model has.
+
+    Args:
+        dim: The size of the item and query vectors.
+        max_length: A case reads at most this many of its latest events.
+    """
+
     dim: PositiveInt = 100
-    max_length: Length = 32  # a case reads at most this many of its latest events
+    max_length: Length = 32
 
 
 class NeuralModel(Model, nn.Module):
-    """An item's score is the inner product of `encode` and `item_vectors`, unless the model has a `match`."""
+    """The base of a model that learns by gradient descent. A subclass implements `build`, `encode` and `item_vectors`.
+
+    An item's score is the inner product of the last two, unless the model has a method `match(queries, items)`.
+
+    Args:
+        config: The model's settings, a `NeuralConfig`.
+        sizes: The numbers of `items`, `actions` and `users` that it knows.
+    """
 
     config: NeuralConfig
     takes_content = True
     match: Match | None = None
-    scaffold: nn.Module | None  # layers that only training needs; `state` then holds their results
+    training_network: TrainingNetwork | None
 
     def __init__(self, config: Settings, sizes: Sizes) -> None:
         super().__init__(config, sizes)
         self._catalogue: Tensor | None = None
-        self.scaffold = None
+        self.training_network = None
         self.build()
 
     @abstractmethod
@@ -61,39 +82,74 @@ class NeuralModel(Model, nn.Module):
 
     @abstractmethod
     def encode(self, batch: Batch) -> Tensor:
-        """[C, d]. A case's vector may depend on the tokens of its window up to its own, and on no other."""
+        """Return a vector for each case, [C, d]. It may depend on its window's tokens up to its own, and no other.
+
+        Args:
+            batch: The histories of C cases.
+        """
 
     @abstractmethod
     def item_vectors(self, items: Tensor) -> Tensor:
-        """[n] -> [n, d]"""
+        """Return the vectors of some items, [n, d].
+
+        Args:
+            items: Their numbers, [n].
+        """
 
     def learn(self, inputs: Inputs) -> None:
+        """Give each `ItemTable` the items' content, before the first step. An override must call this.
+
+        Args:
+            inputs: The training events and the items' features.
+        """
         for table in self._item_tables().values():
             table.attach(inputs)
 
-    def lessons(self, view: View) -> tuple[Queries, int]:
-        """The training cases, and how many in a row may share a window."""
+    def examples(self, view: View) -> tuple[Queries, int]:
+        """Return the training cases, and how many in a row may share a window.
+
+        Args:
+            view: The training events.
+        """
         return view.cases, self.config.max_length
 
     def vectors(self, batch: Batch, items: np.ndarray) -> tuple[Tensor, Tensor]:
-        """The queries and the items of a training step, for models that make both in one pass."""
+        """Return the queries' and the items' vectors for a training step. Override it to make both in one pass.
+
+        Args:
+            batch: The step's cases.
+            items: The numbers of their targets, and then of the negatives.
+        """
         candidates = self.item_vectors(batch.tensor(items))
         return self.encode(batch), candidates
 
     @property
     def side_task(self) -> SideTask | None:
-        return None
+        """A second loss to train with, if any."""
+        return self.training_network.task if self.training_network else None
 
     @property
     def device(self) -> torch.device:
+        """Where the weights are."""
         return next(chain(self.parameters(), self.buffers())).device
 
     def train(self, mode: bool = True) -> Self:
+        """Switch mode as torch does, and forget the cached item vectors.
+
+        Args:
+            mode: True for training, and false for scoring.
+        """
         self._catalogue = None
         return super().train(mode)
 
     @torch.no_grad()
     def score(self, queries: Queries, out: np.ndarray) -> None:
+        """Score every item for each query, and add the repeat bonus if the settings have one.
+
+        Args:
+            queries: The histories, of which none is empty.
+            out: The array to fill, float32 [items, queries].
+        """
         device, scores = self.device, torch.from_numpy(out)
         with repeatable(device):
             if self._catalogue is None:
@@ -107,19 +163,26 @@ class NeuralModel(Model, nn.Module):
             torch.mm(self._catalogue, encoded.T, out=scores)
         else:
             scores.copy_(self._catalogue @ encoded.T)
+        if isinstance(self.config, RepeatConfig):
+            add_repeat_bonus(self.config, queries, out)
 
     @torch.no_grad()
     def state(self) -> Arrays:
-        """In eval mode. Each item table is given with its content added in."""
-        state = {key: value for key, value in self.state_dict().items() if not key.startswith("scaffold.")}
+        """Return the arrays to save, with each item table's content added in. The model must be in eval mode."""
+        state = {key: value for key, value in self.state_dict().items() if not key.startswith("training_network.")}
         for name, table in self._item_tables().items():
-            if table.content is not None and not name.startswith("scaffold."):
+            if table.content is not None and not name.startswith("training_network."):
                 state = {key: value for key, value in state.items() if not key.startswith(f"{name}.")}
                 state[f"{name}.weight"] = table(torch.arange(self.sizes.items, device=self.device))
         return super().state() | {name: tensor.cpu().numpy().copy() for name, tensor in state.items()}
 
     def restore(self, state: Arrays) -> None:
-        self.scaffold = None
+        """Take up saved arrays, after which the model can score but not train.
+
+        Args:
+            state: What `state` returned.
+        """
+        self.training_network = None
         for table in self._item_tables().values():
             table.content = None
         super().restore(state)

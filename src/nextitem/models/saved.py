@@ -1,11 +1,9 @@
 """A trained model with all that it needs to answer queries, as a self-contained folder."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -56,9 +54,7 @@ class Trained:
     retired: np.ndarray = field(default_factory=NO_ITEMS.copy)
 
     @classmethod
-    def of(
-        cls, name: str, model: Model, view: View, blank: np.ndarray, split: Split, record: dict[str, Any]
-    ) -> Trained:
+    def of(cls, name: str, model: Model, view: View, blank: np.ndarray, split: Split, record: dict[str, Any]) -> Self:
         seen, seen_in_test = split.seen(view.items)
         return cls(
             name,
@@ -82,9 +78,8 @@ class Trained:
 
     def save(self, folder: Path) -> None:
         weights = {f"model.{name}": array for name, array in self.model.state().items()}
-        write_arrays(
-            folder / WEIGHTS, weights | vars(self.histories) | {"popularity": self.popularity, "blank": self.blank}
-        )
+        weights |= vars(self.histories) | {"popularity": self.popularity, "blank": self.blank}
+        write_arrays(folder / WEIGHTS, weights)
         lists = {f"{name}.{key}": array for name in _SEEN for key, array in vars(getattr(self, name)).items()}
         write_arrays(folder / EXCLUSIONS, lists | {"retired": self.retired})
         write_json(folder / USERS, self.user_ids)
@@ -104,13 +99,12 @@ class Trained:
         write_manifest(folder / MANIFEST, manifest)
 
     @classmethod
-    def load(cls, folder: Path) -> Trained:
+    def load(cls, folder: Path) -> Self:
         if not (folder / MANIFEST).is_file():
             raise InputError(f"{folder} holds no model: give the --out folder of `nextitem fit`, or models/<run>.")
         manifest = read_manifest(folder / MANIFEST)
-        if absent := [
-            key for key in ("model", "config", "sizes", "rules", "training", "sha256") if key not in manifest
-        ]:
+        required = "model", "config", "sizes", "rules", "training", "sha256"
+        if absent := [key for key in required if key not in manifest]:
             raise InputError(f"{folder / MANIFEST} is damaged: it lacks {some(absent)}.")
         has_exclusions = EXCLUSIONS in manifest["sha256"]  # format version 1 knows only each user's latest sequence
         for name in (*PARTS, EXCLUSIONS) if has_exclusions else PARTS:
@@ -155,10 +149,9 @@ def _restored(folder: Path, manifest: Values, arrays: Arrays) -> Model:
             )
     kind = model_class(manifest["model"])
     model = kind(kind.config_class().parse("model", manifest["config"]), _fields(Sizes, folder, manifest["sizes"]))
+    state = {name.removeprefix("model."): array for name, array in arrays.items() if name.startswith("model.")}
     try:
-        model.restore(
-            {name.removeprefix("model."): array for name, array in arrays.items() if name.startswith("model.")}
-        )
+        model.restore(state)
     except (KeyError, RuntimeError) as error:
         # A missing array, or torch's own report that the layers differ. Anything else is a fault of the code.
         if isinstance(error, RuntimeError) and "loading state_dict" not in str(error):

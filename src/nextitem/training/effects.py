@@ -48,7 +48,7 @@ def ignored_by(run: Run, features: int) -> set[str]:
             ignored |= {"negatives", "shared_negatives", "sampling_power", "precision"}
         if not settings.shared_negatives:
             ignored.add("precision")
-        if getattr(kind, "has_only_tables", False) and not has_content:
+        if kind.has_only_tables and not has_content:
             ignored |= {"optimizer", "learning_rate", "weight_decay"}
         if getattr(config, "frozen", False) and not has_content:
             ignored.add("item_learning_rate")
@@ -71,15 +71,14 @@ def warn_of_ignored(model: str, given: Iterable[str], ignored: Sequence[Collecti
 
 
 def warn_of_missing_data(run: Run, config: Settings, settings: TrainSettings, inputs: Inputs) -> None:
-    """A model's settings may list such needs in a method `data_needs(view)`."""
-    view = inputs.view
+    """Warn of the settings that were given, and that need something which this data lacks."""
+    view, kind = inputs.view, model_class(run.model)
     has_cold_content = len(inputs.blank) < int(np.count_nonzero(view.popularity == 0))
     needs = [Need(("cold_items",), "a feature, such as graph or text, for items without events", has_cold_content)]
-    if has_epochs(model_class(run.model)):
+    if has_epochs(kind):
         needs.append(Need(("recency",), "a split by time", view.rules.chronological))
-    own_needs = config.data_needs(view) if hasattr(config, "data_needs") else []
 
-    for prefix, values, more in ("", config, own_needs), ("train.", settings, needs):
+    for prefix, values, more in ("", config, kind.data_needs(view)), ("train.", settings, needs):
         for name, condition in values.unused(more).items():
             if prefix + name in run.keys and any(name in need.fields for need in more):
                 notes.warning("%s has no effect on %s. It needs %s.", _full_name(prefix + name), run.model, condition)

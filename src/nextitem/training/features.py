@@ -61,9 +61,8 @@ class RunFeatures:
             from nextitem.features.two_streams import BELOW, SHAPE, WEIGHTS  # imports torch
 
             below, weights = (read_arrays(feature.folder / name) for name in (BELOW, WEIGHTS))
-            pairs = Pairs(
-                self._vectors(feature, feature.folder, view)[1], below, weights, read_json(feature.folder / SHAPE)
-            )
+            rows = self._vectors(feature, feature.folder, view)[1]
+            pairs = Pairs(rows, below, weights, read_json(feature.folder / SHAPE))
         compact, kinds, stages = [], NO_ITEMS, []
         relations: tuple[str, ...] = ()
         for feature in self._content:

@@ -12,7 +12,7 @@ from nextitem.models.inputs import Inputs
 from nextitem.training.progress import Checkpoint, Progress
 from nextitem.training.settings import TrainSettings
 
-Judge = Callable[[Model], dict[str, float]]
+Validate = Callable[[Model], dict[str, float]]
 
 _CHECKPOINTS = 6  # over a whole schedule
 
@@ -31,13 +31,13 @@ def fit_model(
     inputs: Inputs,
     settings: TrainSettings,
     epochs: int,
-    judge: Judge | None = None,
+    validate: Validate | None = None,
     resumable: bool = False,
     start: Checkpoint | None = None,
     progress_file: Path | None = None,
     keep_epoch: int | None = None,
 ) -> Fit:
-    """With a judge, return the model as it was after its best epoch; without one, after the last.
+    """With `validate`, return the model as it was after its best epoch; without it, after the last.
 
     The checkpoint is that of `keep_epoch`, or of the start if that is later.
     """
@@ -62,8 +62,8 @@ def fit_model(
     started = perf_counter()
     for epoch, loss in trainer.epochs(0 if start and has_stalled(start.epoch) else epochs):
         line = f"{inputs.view.name} epoch {epoch}/{epochs}: {perf_counter() - started:.1f} s, loss {loss:.4f}"
-        if judge:
-            figures = judge(model)
+        if validate:
+            figures = validate(model)
             progress.curve.append({"epoch": epoch, "loss": loss, **figures})
             line += ", validation " + ", ".join(f"{name} {value:.4f}" for name, value in figures.items())
             if figures[settings.monitor] >= max(point[settings.monitor] for point in progress.curve):
@@ -72,7 +72,8 @@ def fit_model(
                     if name in kept and kept[name].epoch + spacing / 2 <= epoch:
                         kept["before best"] = kept[name]
         if resumable and (epochs - epoch) % spacing == 0 and epoch < epochs:
-            kept |= {"older": kept["newer"]} if "newer" in kept else {}
+            if "newer" in kept:
+                kept["older"] = kept["newer"]
             kept["newer"] = Checkpoint(epoch, trainer.state())
         if epoch == keep_epoch:
             kept["before best"] = Checkpoint(epoch, trainer.state())

@@ -37,7 +37,7 @@ class Trainer:
         self._settings = settings
         self._dtype = choose_dtype(settings, device)
         recency = settings.recency if view.rules.chronological else 0
-        cases, width = self.model.lessons(view)
+        cases, width = self.model.examples(view)
         self._batches = Batches(cases, width, settings.batch_size, recency, device)
         self._negatives = Negatives(view.popularity, settings)
         self._log_chances = torch.tensor(np.log(self._negatives.chances), dtype=torch.float32, device=device)
@@ -100,7 +100,8 @@ class Trainer:
     def step(self, batch: Batch) -> Tensor:
         """Gives the loss. Nothing here may read a value from the device."""
         loss, task = self._loss(batch), self.model.side_task
-        (loss + task.loss(self._random) if task and task.schedule == "joint" else loss).backward()
+        total = loss + task.loss(self._random) if task and task.schedule == "joint" else loss
+        total.backward()
         if task and task.schedule == "alternating":
             self._optimizer.step(counts=False)
             task.loss(self._random).backward()

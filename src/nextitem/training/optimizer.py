@@ -12,7 +12,7 @@ from nextitem.training.settings import TrainSettings
 
 
 class Optimizer:
-    """Both rates fall in a straight line to zero over `steps`. A layer's `pace`, if it has one, multiplies its rate.
+    """Both rates fall in a straight line to zero over `steps`. A layer may scale its own with a `rate_factor`.
 
     It calls torch's functional optimisers, because `torch.optim.Optimizer` spends seconds importing the compiler.
     """
@@ -26,12 +26,13 @@ class Optimizer:
             for weight in model.parameters()
             if weight not in self._tables and weight.requires_grad
         }
-        paces: dict[Tensor, Any] = {
-            weight: layer.pace for layer in model.modules() if hasattr(layer, "pace") for weight in layer.parameters()
-        }
-        self._paces: dict[Any, list[Tensor]] = {}
+        factors: dict[Tensor, Any] = {}
+        for layer in model.modules():
+            if hasattr(layer, "rate_factor"):
+                factors |= dict.fromkeys(layer.parameters(), layer.rate_factor)
+        self._groups: dict[float, list[Tensor]] = {}
         for weight in self._dense:
-            self._paces.setdefault(paces.get(weight, 1), []).append(weight)
+            self._groups.setdefault(factors.get(weight, 1), []).append(weight)
 
     def moments(self, weight: Tensor) -> tuple[Tensor, ...]:
         return (self._tables[weight],) if weight in self._tables else self._dense[weight]
@@ -47,38 +48,29 @@ class Optimizer:
             if table.grad is not None:
                 _adagrad_rows(table, table.grad, squares, factor * settings.item_learning_rate)
                 table.grad = None
-        for pace, group in self._paces.items():
+        for rate_factor, group in self._groups.items():
             if used := [weight for weight in group if weight.grad is not None]:
-                self._step_dense(used, factor * settings.learning_rate * pace)
+                self._step_dense(used, factor * settings.learning_rate * rate_factor)
 
     def _step_dense(self, weights: list[Tensor], rate: float) -> None:
-        gradients, means, variances, counts = map(
-            list, zip(*((weight.grad, *self._dense[weight]) for weight in weights), strict=True)
-        )
-        shared: dict[str, Any] = {
-            "lr": rate,
-            "weight_decay": self._settings.weight_decay,
-            "eps": 1e-8,
-            "maximize": False,
-        }
+        gradients: list[Any] = [weight.grad for weight in weights]
+        means, variances, counts = map(list, zip(*(self._dense[weight] for weight in weights), strict=True))
+        shared: dict[str, Any] = {"lr": rate, "weight_decay": self._settings.weight_decay, "eps": 1e-8}
         if self._settings.optimizer == "adagrad":
-            adagrad(weights, gradients, variances, counts, lr_decay=0, **shared)
+            adagrad(weights, gradients, variances, counts, lr_decay=0, maximize=False, **shared)
         else:
-            betas: dict[str, Any] = {"beta1": 0.9, "beta2": 0.98}
-            adamw(weights, gradients, means, variances, [], counts, fused=True, amsgrad=False, **betas, **shared)
+            shared |= {"beta1": 0.9, "beta2": 0.98, "maximize": False}
+            adamw(weights, gradients, means, variances, [], counts, fused=True, amsgrad=False, **shared)
         for weight in weights:
             weight.grad = None
 
 
 def _adagrad_rows(table: Tensor, gradient: Tensor, squares: Tensor, rate: float) -> None:
-    rows, places = _distinct(gradient._indices()[0])
+    indices = gradient._indices()[0]
+    rows, places = indices.unique(return_inverse=True) if indices.is_cpu else padded_unique(indices)
     summed = table.new_zeros(len(rows), table.shape[1]).index_add_(0, places, gradient._values())
     totals = squares.index_add_(0, rows, torch.linalg.vector_norm(summed, dim=1) ** 2 / table.shape[1])[rows]
     table.index_add_(0, rows, summed.mul_((-rate / (totals.sqrt() + 1e-12))[:, None]))
-
-
-def _distinct(rows: Tensor) -> tuple[Tensor, Tensor]:
-    return rows.unique(return_inverse=True) if rows.is_cpu else padded_unique(rows)
 
 
 def padded_unique(rows: Tensor) -> tuple[Tensor, Tensor]:

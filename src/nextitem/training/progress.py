@@ -1,14 +1,12 @@
 """How far a fit has come, kept on disk after each epoch so that a killed one can go on."""
 
-from __future__ import annotations
-
 import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -39,7 +37,7 @@ class Progress:
         write_arrays(path, arrays | {"record": np.frombuffer(record.encode(), np.uint8)})
 
     @classmethod
-    def load(cls, path: Path | None) -> Progress:
+    def load(cls, path: Path | None) -> Self:
         """A file that is absent or damaged means starting afresh."""
         progress = cls()
         if path and path.exists() and not processes.rank():

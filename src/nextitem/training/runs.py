@@ -27,8 +27,7 @@ def train_run(job: Job, out: Path, curves: Path, resume: Path | None = None) -> 
         for number in range(1, settings.seeds if draws else 1):
             notes.info("Seed %d of %d.", number + 1, settings.seeds)
             sources = [folders[number % len(folders)] for folders in map(seed_folders, job.sources)]
-            repeat = replace(
-                job.changed({"train.seed": (settings.seed + number) % 2**32}), sources=sources, checkpoint_file=None
-            )
+            seed = (settings.seed + number) % 2**32
+            repeat = replace(job.changed({"train.seed": seed}), sources=sources, checkpoint_file=None)
             repeat.train_once(draft / OTHER_SEEDS / str(number), other_curves, resume)
     return seconds

@@ -1,4 +1,4 @@
-"""The train stage: fit on train, judge on validation, refit on both, and save."""
+"""The train stage: fit on train, choose the epoch on validation, refit on both, and save."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -54,7 +54,7 @@ def train(
     def ranker(model: Model) -> Ranker:
         return Ranker(model.score, popularity, split.rules.exclude_seen, blank)
 
-    def judge(model: Model) -> dict[str, float]:
+    def validate(model: Model) -> dict[str, float]:
         assert sample.targets
         figures = _accuracy(measure(ranker(model).rank(sample, 1), sample.targets, cutoffs, known))
         if watch:
@@ -65,7 +65,7 @@ def train(
     first, second = (resume / f"{key}.{name}.safetensors" if resume else None for name in VIEWS)
 
     resumable = settings.refit and kind.resumable and _validation_adds_little(split)
-    fit = fit_model(kind, config, inputs, settings, settings.epochs, judge, resumable, progress_file=first)
+    fit = fit_model(kind, config, inputs, settings, settings.epochs, validate, resumable, progress_file=first)
     if isinstance(config, RepeatConfig) and config.repeat_bonus == "auto":
         bonus = choose_repeat_bonus(ranker(fit.model), sample, settings)
         config = fit.model.config = config.model_copy(update={"repeat_bonus": bonus})

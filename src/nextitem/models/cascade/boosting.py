@@ -83,7 +83,13 @@ class _Examples:
 
 
 def learn_trees(
-    cases: Queries, training: np.ndarray, holdout: np.ndarray, describe: Describe, config: Any, seed: int, linear: Sequence[int] = ()
+    cases: Queries,
+    training: np.ndarray,
+    holdout: np.ndarray,
+    describe: Describe,
+    config: Any,
+    seed: int,
+    linear: Sequence[int] = (),
 ) -> tuple[Trees, list[float]]:
     """Boost on the `training` cases until the `holdout` stops gaining. Also return its loss after each tree.
 

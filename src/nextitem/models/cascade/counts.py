@@ -66,22 +66,17 @@ def count(inputs: Inputs) -> Counts:
     facts = np.stack([*recent, trend, first_seen, last_seen, *rates], 1).astype(np.float32)
 
     freshness = np.exp((when - 1) / 0.15)
-    by_item = offsets_of(total), stable_order(log.items)
-    offsets, partners, pairs = _pairs(log.offsets, log.items, log.sequences, freshness, *by_item)
+    indexed = log.offsets, log.items, log.sequences, offsets_of(total), stable_order(log.items)
+    offsets, partners, pairs = _pairs(indexed, freshness)
     entities = content.entities or Ragged(np.zeros(view.items + 1, np.int64), NO_ITEMS)
     vectors = np.array(content.vectors, np.float32).reshape(-1, view.items, CONTENT_DIM).swapaxes(0, 1).copy()
     return Counts(facts, offsets, partners, pairs, entities.offsets, entities.values, content.entity_kinds, vectors)
 
 
 @njit(cache=True)
-def _pairs(
-    offsets: np.ndarray,
-    items: np.ndarray,
-    sequences: np.ndarray,
-    freshness: np.ndarray,
-    event_offsets: np.ndarray,
-    events: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _pairs(log: tuple[np.ndarray, ...], freshness: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each item's strongest partners, with the PAIR_FACTS of each."""
+    offsets, items, sequences, event_offsets, events = log
     total = event_offsets[1:] - event_offsets[:-1]
     room = np.minimum(total * 2 * _REACH, _KEPT).sum()
     rows, partners = np.zeros(len(total) + 1, np.int64), np.empty(room, np.int32)
@@ -101,7 +96,8 @@ def _pairs(
                     met[size] = other
                     size += 1
                 follows[other] += near == event + 1
-                (after if near > event else before)[other] += weight
+                after[other] += weight * (near > event)
+                before[other] += weight * (near < event)
                 lately[other] += weight * freshness[event]
                 nearness[other] += np.sqrt(weight)
         others, place = met[:size], rows[item]

@@ -1,6 +1,6 @@
 """The candidates of each query, and a row of features for each candidate.
 
-Features come in named blocks. To add some, write one function under `@block`: cascades that are trained from then on
+Features come in named blocks. To add some, write one function under `@Block`: cascades that are trained from then on
 use it, and saved ones keep the blocks that their settings list.
 """
 
@@ -16,16 +16,18 @@ from nextitem.models.cascade.counts import ITEM_FACTS, PAIR_FACTS, Counts
 
 Lists = Sequence[tuple[np.ndarray, np.ndarray]]  # for each source its best items and their scores, [queries, n]
 
+_CHUNK = 64  # queries whose rows stay in cache while every block visits them
 _HISTORY = 50  # events that are read
 _RECENT = 8  # events that are compared with a candidate
 _DECAY = 0.7  # for each step back
 _POPULARITY, _REPEAT_RATE = map(ITEM_FACTS.index, ("popularity", "immediate repeat rate"))
-_kernel = njit(cache=True, nogil=True)
+_kernel = njit(cache=True, nogil=True, error_model="numpy")
 
 
 class Pool(NamedTuple):
     """All that a block may read. A row is one candidate of one query."""
 
+    queries: np.ndarray  # those whose rows are to be filled now
     history_offsets: np.ndarray
     histories: np.ndarray
     offsets: np.ndarray  # each query's first row
@@ -36,21 +38,11 @@ class Pool(NamedTuple):
     counts: Counts
 
 
-Fill = Callable[[Pool, np.ndarray], None]
+BLOCKS: dict[str, tuple["Block", Callable[[Pool, np.ndarray], None]]] = {}
 
 
 class Block(NamedTuple):
-    columns: Sequence[str]
-    fill: Fill
-    each: str
-    linear: Sequence[str]
-
-
-BLOCKS: dict[str, Block] = {}
-
-
-def block(name: str, columns: Sequence[str], each: str = "", linear: Sequence[str] = ()) -> Callable[[Fill], None]:
-    """Register a function `fill(pool, out)`, where `out` is [columns, rows] and holds zeros.
+    """Decorates a function `fill(pool, out)`, where `out` is [columns, rows] and holds zeros.
 
     Args:
         name: What a saved cascade knows the block by. Once released, a name must keep its columns.
@@ -59,7 +51,14 @@ def block(name: str, columns: Sequence[str], each: str = "", linear: Sequence[st
             and `{}` in a column stands for their names.
         linear: The columns that the ranker's linear model weighs too.
     """
-    return lambda fill: BLOCKS.update({name: Block(columns, fill, each, linear)})
+
+    name: str
+    columns: Sequence[str]
+    each: str = ""
+    linear: Sequence[str] = ()
+
+    def __call__(self, fill: Callable[[Pool, np.ndarray], None]) -> None:
+        BLOCKS[self.name] = self, fill
 
 
 class Features:
@@ -68,13 +67,16 @@ class Features:
     def __init__(self, blocks: Sequence[str], sources: Sequence[str], contents: Sequence[str]) -> None:
         self.names: list[str] = []
         self.linear: list[int] = []
-        self._spans = []
-        for part in map(BLOCKS.__getitem__, blocks):
+        self._blocks = []
+        for block, fill in (BLOCKS[name] for name in blocks):
             first = len(self.names)
-            for member in {"": [""], "source": sources, "content": contents}[part.each]:
-                self.linear += [len(self.names) + part.columns.index(column) for column in part.linear]
-                self.names += [column.format(member) for column in part.columns]
-            self._spans.append((part, slice(first, len(self.names))))
+            members = {"": [""], "source": sources, "content": contents}[block.each]
+            for member in members:
+                self.linear += [len(self.names) + block.columns.index(column) for column in block.linear]
+                self.names += [column.format(member) for column in block.columns]
+            shape = (len(members), len(block.columns)) if block.each else (len(block.columns),)
+            if members:
+                self._blocks.append((fill, slice(first, len(self.names)), shape))
 
     def of(self, queries: Queries, lists: Lists, depths: Sequence[int], counts: Counts) -> tuple[Ragged, np.ndarray]:
         """Return the candidates, which are each source's first `depth` items, and their [rows, features]."""
@@ -82,11 +84,13 @@ class Features:
         history, _ = queries.recent(_HISTORY)
         row_of = np.full(len(counts.items), -1, np.int32)
         offsets, items = _choose(listed, np.array(depths), row_of)
-        pool = Pool(history.offsets, history.values, offsets, items, row_of, listed, scores, counts)
         rows = np.zeros((len(items), len(self.names)), np.float32)
-        for part, span in self._spans:
-            if len(out := rows.T[span]):
-                part.fill(pool, out.reshape(len(out) // len(part.columns), len(part.columns), -1) if part.each else out)
+        fills = [(fill, rows.T[span].reshape(*shape, len(items))) for fill, span, shape in self._blocks]
+        for first in range(0, len(queries), _CHUNK):
+            chunk = np.arange(first, min(first + _CHUNK, len(queries)))
+            pool = Pool(chunk, history.offsets, history.values, offsets, items, row_of, listed, scores, counts)
+            for fill, out in fills:
+                fill(pool, out)
         return Ragged(offsets, items), rows
 
 
@@ -118,14 +122,15 @@ def _enter(pool: Pool, query: int) -> tuple[np.ndarray, int, int]:
     return pool.histories[pool.history_offsets[query] : pool.history_offsets[query + 1]][::-1], start, end
 
 
-@block("visits", ["visits", "steps since the last visit", "decayed visits", "visits right after the last item"])
+@Block("visits", ["visits", "steps since the last visit", "decayed visits", "visits right after the last item"])
 @_kernel
 def _visits(pool: Pool, out: np.ndarray) -> None:
     visits, steps_since, decayed, after_last = out
-    for query in range(len(pool.offsets) - 1):
+    for query in pool.queries:
         history, start, end = _enter(pool, query)
         weight = 1.0
-        for age, row in enumerate(pool.row_of[history]):
+        for age, seen in enumerate(history):
+            row = pool.row_of[seen]
             if start <= row < end:
                 visits[row] += 1
                 steps_since[row] = steps_since[row] or age + 1
@@ -134,58 +139,63 @@ def _visits(pool: Pool, out: np.ndarray) -> None:
             weight *= _DECAY
 
 
-@block(
+@Block(
     "query", ["length", "share of repeats", "run of the last item", "last item's popularity", "last item's repeat rate"]
 )
 @_kernel
 def _query(pool: Pool, out: np.ndarray) -> None:
-    for query in range(len(pool.offsets) - 1):
+    length, repeat_share, last_run, popularity, repeat_rate = out
+    for query in pool.queries:
         history, start, end = _enter(pool, query)
         repeats = run = 0
         for age, seen in enumerate(history):
             repeats += seen in history[:age]
             run += seen == history[0] and run == age
-        last = pool.counts.items[history[0]]
-        for row in range(start, end):
-            out[:, row] = len(history), repeats / len(history), run, last[_POPULARITY], last[_REPEAT_RATE]
+        length[start:end] = len(history)
+        repeat_share[start:end] = repeats / len(history)
+        last_run[start:end] = run
+        popularity[start:end] = pool.counts.items[history[0], _POPULARITY]
+        repeat_rate[start:end] = pool.counts.items[history[0], _REPEAT_RATE]
 
 
-@block("item", ITEM_FACTS)
+@Block("item", ITEM_FACTS)
 @_kernel
 def _item(pool: Pool, out: np.ndarray) -> None:
-    for row, item in enumerate(pool.items):
-        for fact in range(len(out)):
-            out[fact, row] = pool.counts.items[item, fact]
+    for row in range(pool.offsets[pool.queries[0]], pool.offsets[pool.queries[-1] + 1]):
+        facts = pool.counts.items[pool.items[row]]
+        for fact in range(len(ITEM_FACTS)):
+            out[fact, row] = facts[fact]
 
 
 _PAIRS = [f"{fact}, from {origin}" for origin in ("the last item", "the session") for fact in PAIR_FACTS]
 
 
-@block("co-visitation", [*_PAIRS, "partners in the session"])
+@Block("co-visitation", [*_PAIRS, "partners in the session"])
 @_kernel
 def _co_visitation(pool: Pool, out: np.ndarray) -> None:
     counts = pool.counts
-    from_last, from_session, partners = np.split(out, [len(PAIR_FACTS), len(out) - 1])
-    for query in range(len(pool.offsets) - 1):
+    from_last, from_session, partners = out[: len(PAIR_FACTS)], out[len(PAIR_FACTS) : -1], out[-1]
+    for query in pool.queries:
         history, start, end = _enter(pool, query)
         weight, total = 1.0, 0.0
         for age, seen in enumerate(history[:_RECENT]):
-            for pair in range(counts.offsets[seen], counts.offsets[seen + 1]):
-                row = pool.row_of[counts.partners[pair]]
+            for pair in range(np.uint64(counts.offsets[seen]), np.uint64(counts.offsets[seen + 1])):
+                row = pool.row_of[np.uint32(counts.partners[pair])]  # unsigned indices need no check for a sign
                 if start <= row < end:
                     for fact in range(len(PAIR_FACTS)):
-                        from_last[fact, row] += counts.pairs[pair, fact] * (age == 0)
+                        if age == 0:
+                            from_last[fact, row] = counts.pairs[pair, fact]
                         from_session[fact, row] += counts.pairs[pair, fact] * weight
-                    partners[0, row] += weight
+                    partners[row] += weight
             total += weight
             weight *= _DECAY
         for row in range(start, end):
             for fact in range(len(PAIR_FACTS)):
                 from_session[fact, row] /= total
-            partners[0, row] /= total
+            partners[row] /= total
 
 
-@block("content", ["{}: likeness to the last item", "{}: likeness to the session"], each="content")
+@Block("content", ["{}: likeness to the last item", "{}: likeness to the session"], each="content")
 @njit(cache=True, nogil=True, fastmath=True)
 def _content(pool: Pool, out: np.ndarray) -> None:
     """For each relation the entities shared, and then for each kind of vector the cosine."""
@@ -194,7 +204,7 @@ def _content(pool: Pool, out: np.ndarray) -> None:
     cosines = out[len(out) - vectors.shape[1] :]
     held = np.zeros((len(relations), 2), np.float32)  # each entity's weight in the last item, and in the session
     means = np.empty((2, *vectors.shape[1:]), np.float32)  # the same for the vectors
-    for query in range(len(pool.offsets) - 1):
+    for query in pool.queries:
         history, start, end = _enter(pool, query)
         recent = history[:_RECENT]
         means[0], means[1] = vectors[recent[0]], 0
@@ -206,9 +216,12 @@ def _content(pool: Pool, out: np.ndarray) -> None:
                 held[entity, 1] += weight
         for row in range(start, end):
             item = pool.items[row]
+            for place in range(offsets[item], offsets[item + 1]):
+                entity = np.uint32(entities[place])
+                if held[entity, 1]:
+                    for whom in range(2):
+                        out[relations[entity], whom, row] += held[entity, whom]
             for whom in range(2):
-                for place in range(offsets[item], offsets[item + 1]):
-                    out[relations[entities[place]], whom, row] += held[entities[place], whom]
                 for kind in range(vectors.shape[1]):
                     cosine = np.float32(0)
                     for column in range(vectors.shape[2]):
@@ -222,13 +235,12 @@ def _content(pool: Pool, out: np.ndarray) -> None:
 _RELATIVE = ["{} log rank", "{} gap to the best", "{} share of the best"]
 
 
-@block("sources", ["{} score", *_RELATIVE], each="source", linear=_RELATIVE)
+@Block("sources", ["{} score", *_RELATIVE], each="source", linear=_RELATIVE)
 @_kernel
 def _sources(pool: Pool, out: np.ndarray) -> None:
     """A candidate that a source did not list stands behind its last item, with that item's score."""
-    logs = np.log(1 + np.arange(pool.listed.shape[2] + 1))
-    ranks = np.empty(len(pool.items), np.int64)
-    for query in range(len(pool.offsets) - 1):
+    logs = np.log(np.arange(1, pool.listed.shape[2] + 2))
+    for query in pool.queries:
         _, start, end = _enter(pool, query)
         for source in range(len(out)):
             score, log_rank, gap, share = out[source]
@@ -236,12 +248,11 @@ def _sources(pool: Pool, out: np.ndarray) -> None:
             count = (pool.listed[source, query] >= 0).sum()
             if not count:
                 continue
-            ranks[start:end] = count
+            score[start:end], log_rank[start:end] = scores[count - 1], logs[count]
             for rank in range(count):
-                if start <= (row := pool.row_of[pool.listed[source, query, rank]]) < end:
-                    ranks[row] = rank
+                row = pool.row_of[pool.listed[source, query, rank]]
+                if start <= row < end:
+                    score[row], log_rank[row] = scores[rank], logs[rank]
             for row in range(start, end):
-                score[row] = scores[min(ranks[row], count - 1)]
-                log_rank[row] = logs[ranks[row]]
                 gap[row] = score[row] - scores[0]
                 share[row] = max(-1, score[row] / (abs(scores[0]) + 1e-20))

@@ -1,9 +1,7 @@
 """Boosted trees as plain arrays, which load without LightGBM and are walked without a branch."""
 
-from __future__ import annotations
-
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -24,7 +22,7 @@ class Trees(NamedTuple):
     slopes: np.ndarray  # [features]: the linear model that the trees correct; empty for none
 
     @classmethod
-    def of(cls, dumped: list[dict[str, Any]], slopes: np.ndarray = NO_ITEMS) -> Trees:
+    def of(cls, dumped: list[dict[str, Any]], slopes: np.ndarray = NO_ITEMS) -> Self:
         """From the `tree_info` of LightGBM's `dump_model`."""
         shape = len(dumped), _INNER
         features, bounds = np.zeros(shape, np.uint32), np.full(shape, np.inf)

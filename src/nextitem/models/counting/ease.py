@@ -9,22 +9,19 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from nextitem.base.errors import InputError
-from nextitem.base.settings import Need, Settings
 from nextitem.data.queries import Queries
-from nextitem.models.base import Model, Profile, Range
+from nextitem.models.base import HistoryConfig, Model, Profile, Range
 from nextitem.models.inputs import Inputs
 
 _COPIES = 3  # of the items x items matrix, at the peak: solving, saving and loading
 _BLOCK = 1024
 
 
-class Config(Settings):
+class Config(HistoryConfig):
     l2: PositiveFloat = 200
     decay: float = Field(1, gt=0, le=1)  # an item's weight for each step back; the paper has none
     max_length: PositiveInt = 1000
-
-    def needs(self) -> list[Need]:
-        return [Need(("decay",), "a `max_length` above 1", self.max_length > 1)]
+    for_earlier_events = ("decay",)
 
 
 class EASE(Model):

@@ -2,21 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-from pydantic import PositiveInt
-
-from nextitem.data.arrays import Ragged
-from nextitem.data.queries import Queries
 from nextitem.models.base import Profile, Range
-from nextitem.models.counting.item_neighbours import ItemNeighbours, NeighbourConfig
-
-
-class Config(NeighbourConfig):
-    max_length: PositiveInt = 1  # the latest items whose similarities are added
+from nextitem.models.counting.item_neighbours import ItemNeighbours
 
 
 class ItemKNN(ItemNeighbours):
-    config: Config
     name = "item-knn"
     citation = "Sarwar et al., Item-based Collaborative Filtering Recommendation Algorithms, WWW 2001"
     search_space = {"neighbours": Range(20, 500, log=True), "shrinkage": Range(0, 100)}
@@ -24,7 +14,3 @@ class ItemKNN(ItemNeighbours):
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
         return {"max_length": 1000, "reach": 1000, "neighbours": 15} if profile.top_n else super().defaults(profile)
-
-    def weigh(self, queries: Queries) -> tuple[Ragged, np.ndarray]:
-        history = queries.recent(self.config.max_length)[0]
-        return history, np.ones(len(history.values))

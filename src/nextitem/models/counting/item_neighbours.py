@@ -1,24 +1,23 @@
 """The base of the item-to-item nearest-neighbour models."""
 
-from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
 from nextitem.base.jit import njit
-from nextitem.base.settings import Settings
-from nextitem.data.arrays import Ragged, offsets_of
+from nextitem.data.arrays import offsets_of
 from nextitem.data.queries import Queries
-from nextitem.models.base import Model, Profile
+from nextitem.models.base import HistoryConfig, Model, Profile
 from nextitem.models.counting.visits import background, last_visits, strongest
 from nextitem.models.inputs import Inputs
 
 
-class NeighbourConfig(Settings):
+class NeighbourConfig(HistoryConfig):
     neighbours: PositiveInt = 100  # kept for each item, itself included
     shrinkage: NonNegativeFloat = 10
     reach: PositiveInt = 50  # items further apart than this in a sequence do not count as together
+    max_length: PositiveInt = 1  # the latest items whose similarities are added
 
 
 class ItemNeighbours(Model):
@@ -31,42 +30,31 @@ class ItemNeighbours(Model):
     def defaults(cls, profile: Profile) -> dict[str, Any]:
         return {"reach": 3} if profile.long_histories and not profile.top_n else {}
 
-    @abstractmethod
-    def weigh(self, queries: Queries) -> tuple[Ragged, np.ndarray]:
-        """The items of each history that count, and how much."""
+    def weigh(self, ages: np.ndarray) -> np.ndarray:
+        """How much the items count that lie so many steps back."""
+        return np.ones(len(ages))
 
     def learn(self, inputs: Inputs) -> None:
         log, config = inputs.view.log, self.config
         visits = last_visits(log, self.sizes.items)
-        sizes = config.neighbours, config.shrinkage, config.reach
-        neighbours, similarities = _similar(
-            log.offsets, log.items, log.sequences, visits.offsets, visits.values, *sizes
-        )
+        events = log.offsets, log.items, log.sequences, visits.offsets, visits.values
+        neighbours, similarities = _similar(events, config.neighbours, config.shrinkage, config.reach)
         found = similarities > 0
-        self.offsets, self.neighbours, self.similarities = (
-            offsets_of(found.sum(1)),
-            neighbours[found],
-            similarities[found],
-        )
+        self.offsets = offsets_of(found.sum(1))
+        self.neighbours = neighbours[found]
+        self.similarities = similarities[found]
         self.background = background(inputs.view.popularity)
 
     def score(self, queries: Queries, out: np.ndarray) -> None:
-        history, weights = self.weigh(queries)
+        history, ages = queries.recent(self.config.max_length)
         out[:] = self.background[:, None]
-        _add_rows(history.owners, history.values, weights, self.offsets, self.neighbours, self.similarities, out)
+        matrix = self.offsets, self.neighbours, self.similarities
+        _add_rows((history.owners, history.values, self.weigh(ages)), matrix, out)
 
 
 @njit(cache=True)
-def _similar(
-    offsets: np.ndarray,
-    items: np.ndarray,
-    sequences: np.ndarray,
-    visit_offsets: np.ndarray,
-    visits: np.ndarray,
-    most: int,
-    shrinkage: float,
-    reach: int,
-) -> tuple[np.ndarray, np.ndarray]:
+def _similar(events: tuple[np.ndarray, ...], most: int, shrinkage: float, reach: int) -> tuple[np.ndarray, np.ndarray]:
+    offsets, items, sequences, visit_offsets, visits = events
     count, support = len(visit_offsets) - 1, visit_offsets[1:] - visit_offsets[:-1]
     neighbours, similarities = np.zeros((count, most), np.int32), np.zeros((count, most), np.float32)
     together, counted_at, met = np.zeros(count), np.full(count, -1), np.empty(count, np.int32)
@@ -92,15 +80,8 @@ def _similar(
 
 
 @njit(cache=True, nogil=True)
-def _add_rows(
-    owners: np.ndarray,
-    items: np.ndarray,
-    weights: np.ndarray,
-    offsets: np.ndarray,
-    neighbours: np.ndarray,
-    similarities: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for entry, item in enumerate(items):
+def _add_rows(history: tuple[np.ndarray, ...], matrix: tuple[np.ndarray, ...], out: np.ndarray) -> None:
+    offsets, neighbours, similarities = matrix
+    for query, item, weight in zip(*history):  # noqa: B905 (numba knows no `strict`)
         for place in range(offsets[item], offsets[item + 1]):
-            out[neighbours[place], owners[entry]] += weights[entry] * similarities[place]
+            out[neighbours[place], query] += weight * similarities[place]

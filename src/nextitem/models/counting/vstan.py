@@ -4,15 +4,15 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nextitem.base.jit import njit
-from nextitem.base.settings import Need, Settings
+from nextitem.base.settings import Need
 from nextitem.data.queries import Queries
 from nextitem.data.split import View
-from nextitem.models.base import Model, Range
+from nextitem.models.base import HistoryConfig, Model, Range
 from nextitem.models.counting.visits import background, last_visits, strongest
 from nextitem.models.inputs import Inputs
 
 
-class Config(Settings):
+class Config(HistoryConfig):
     neighbours: PositiveInt = 500
     sample: PositiveInt = 1000  # each item of the query brings in this many of its newest sessions
     max_length: PositiveInt = 20
@@ -24,12 +24,7 @@ class Config(Settings):
     age_scale: PositiveFloat = 1  # the share of all sessions that are newer than the neighbour
     after_scale: PositiveFloat = 3  # steps in the neighbour after the shared item
     before_scale: PositiveFloat = 2  # and before it
-
-    def needs(self) -> list[Need]:
-        return [Need(("query_scale", "shared_scale"), "a `max_length` above 1", self.max_length > 1)]
-
-    def data_needs(self, view: View) -> list[Need]:
-        return [Need(("age_scale",), "a split by time", view.rules.chronological)]
+    for_earlier_events = ("query_scale", "shared_scale")
 
 
 class VSTAN(Model):
@@ -42,6 +37,10 @@ class VSTAN(Model):
         **{f"{name}_scale": Range(0.25, 16, log=True) for name in ("query", "shared", "age", "after", "before")},
     }
     stored = ("offsets", "items", "sequences", "visit_offsets", "visits", "idf", "strengths", "background")
+
+    @classmethod
+    def data_needs(cls, view: View) -> list[Need]:
+        return [Need(("age_scale",), "a split by time", view.rules.chronological)]
 
     def learn(self, inputs: Inputs) -> None:
         view, log = inputs.view, inputs.view.log
@@ -92,12 +91,10 @@ def _vote(
             for visit in visits[max(visit_offsets[item], last - sample) : last][::-1]:
                 sequence = sequences[visit]
                 if slots[sequence] < 0:
-                    slots[sequence], anchors[count], votes[count], similarities[count] = (
-                        count,
-                        visit,
-                        weights[1, age],
-                        0,
-                    )
+                    slots[sequence] = count
+                    anchors[count] = visit
+                    votes[count] = weights[1, age]
+                    similarities[count] = 0
                     count += 1
                 similarities[slots[sequence]] += weights[0, age] * idf[item] * strengths[sequence]
         size = 0

@@ -1,17 +1,15 @@
 """CKE: matrix factorisation in which an item's vector adds its entity's, which TransR trains."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from nextitem.base.settings import Need
-from nextitem.models.base import Profile
 from nextitem.models.graph.entities import Entities, Modalities
-from nextitem.models.graph.translation import Translation, TranslationConfig, graph_loss_needs
+from nextitem.models.graph.translation import Translation, TranslationConfig
 from nextitem.models.graph.triples import Triples
 from nextitem.models.inputs import Inputs
-from nextitem.models.layers.personal import SOFTMAX, Factors, Network, Personal, PersonalConfig
+from nextitem.models.layers.personal import SOFTMAX, Factors, Personal, PersonalConfig
 from nextitem.models.neural import Schedule
 
 
@@ -20,15 +18,12 @@ class Config(PersonalConfig, TranslationConfig):
     kg_training: Schedule = "joint"
     kg_weight: NonNegativeFloat = 0.1
 
-    def needs(self) -> list[Need]:
-        return graph_loss_needs(self)
-
 
 class Layers(Factors):
     reads_graph = True
 
     def __init__(self, config: Config, inputs: Inputs, people: int) -> None:
-        super().__init__(people, inputs.view.items, config.dim)
+        super().__init__(config, inputs, people)
         triples = Triples.of(inputs.graph, inputs.view.items, 0, [])
         self.entities = Entities(triples, Modalities([]), inputs, config.dim)
         self.translation = Translation(triples, config.dim, config)
@@ -45,10 +40,5 @@ class CKE(Personal):
     citation = "Zhang et al., Collaborative Knowledge Base Embedding for Recommender Systems, KDD 2016"
     requires = frozenset({"graph"})
     graph_defaults = {"min_triples": 3}
-
-    @classmethod
-    def defaults(cls, profile: Profile) -> dict[str, Any]:
-        return {"train": super().defaults(profile)["train"] | SOFTMAX | {"l2": 0.05}}
-
-    def network(self, inputs: Inputs, people: int) -> Network:
-        return Layers(self.config, inputs, people)
+    network_class = Layers
+    train_defaults = SOFTMAX | {"l2": 0.05}

@@ -9,13 +9,12 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
-from nextitem.base.settings import Rate
+from nextitem.base.settings import Need, Rate
 from nextitem.models.base import PaperConfig, Profile, Range
 from nextitem.models.graph import triples
 from nextitem.models.graph.edges import Edges
 from nextitem.models.graph.entities import Modalities
-from nextitem.models.graph.kg_attention import KGAttention
-from nextitem.models.graph.multimodal import AttentionConfig, GraphConfig, Knowledge
+from nextitem.models.graph.multimodal import AttentionConfig, GraphConfig, KGAttention, Knowledge
 from nextitem.models.graph.paths import Attended, GraphModel
 from nextitem.models.inputs import Inputs
 from nextitem.models.layers.basic import Dropout, unit
@@ -29,7 +28,12 @@ class CollaborativeConfig(PersonalConfig, GraphConfig, PaperConfig):
 
 
 class MultimodalConfig(CollaborativeConfig, AttentionConfig):
-    pass
+    def needs(self) -> list[Need]:
+        return [
+            Need(("kg_neighbours",), "a `kg_depth` above 0", self.kg_depth > 0),
+            Need(("kg_depth", "kg_neighbours"), "a `kg_weight` above 0", self.kg_weight > 0),
+            *super().needs(),
+        ]
 
 
 class Collaborative(GraphModel, Personal):
@@ -49,17 +53,21 @@ class Collaborative(GraphModel, Personal):
         return {"train": train | {"epochs": 20, "batch_size": max(256, profile.cases // 24)}}
 
     def attended(self) -> Attended:
-        assert isinstance(self.scaffold, Propagation)
-        return Attended(self.scaffold.knowledge.triples, self.scaffold.field, self.scaffold.first_attention())
+        network = self.training_network
+        assert isinstance(network, Propagation)
+        return Attended(network.knowledge.triples, network.field, network.first_attention())
 
 
 class Propagation(Network):
     """e* = [e^0; ...; e^L], and a score is the inner product of a person's and an item's."""
 
-    def __init__(self, config: CollaborativeConfig, inputs: Inputs, people: int, modalities: Modalities) -> None:
+    def __init__(
+        self, config: CollaborativeConfig, inputs: Inputs, people: int, tuned: Modalities | None = None
+    ) -> None:
         super().__init__()
         self.config, self._items, self._people = config, inputs.view.items, people
-        self.knowledge, self.dropout = Knowledge(config, inputs, modalities, people), Dropout(config.dropout)
+        self.knowledge = Knowledge(config, inputs, people, tuned)
+        self.dropout = Dropout(config.dropout)
         self.task = self.knowledge.task
         self._neighbourhoods = triples.Neighbourhoods(self.knowledge.triples.with_events(inputs.view.log, self._items))
 
@@ -74,9 +82,8 @@ class Propagation(Network):
     @cached_property
     def field(self) -> triples.Field:
         """The items and the people come first in every layer."""
-        return self._neighbourhoods.field(
-            np.arange(self._items + self._people), self.config.depth, self.knowledge.device
-        )
+        outputs = np.arange(self._items + self._people)
+        return self._neighbourhoods.field(outputs, self.config.depth, self.knowledge.device)
 
     def refresh(self) -> None:
         self.knowledge.entities.modalities.refresh()
@@ -93,8 +100,8 @@ class Propagation(Network):
 
 
 class MultimodalPropagation(Propagation):
-    def __init__(self, config: MultimodalConfig, inputs: Inputs, people: int, modalities: Modalities) -> None:
-        super().__init__(config, inputs, people, modalities)
+    def __init__(self, config: MultimodalConfig, inputs: Inputs, people: int, tuned: Modalities | None = None) -> None:
+        super().__init__(config, inputs, people, tuned)
         self.layers = nn.ModuleList(KGAttention(config.dim, config.aggregator, 0.0, 0.2) for _ in range(config.depth))
 
     def step(self, level: int, nodes: Tensor, edges: Edges) -> Tensor:

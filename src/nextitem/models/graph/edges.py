@@ -1,7 +1,5 @@
 """Triples arranged for sums over each head's own, in memory that grows with the edges and never with edges x d."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 
@@ -35,11 +33,8 @@ class Edges:
     def by_tail(self) -> tuple[Tensor, Tensor, Tensor]:
         """The edges in order of their tails; their heads; and each tail's offset."""
         order = stable_order(self._tails)
-        return (
-            self._tensor(order),
-            self._tensor(self._owners[order]),
-            self._tensor(offsets_of(np.bincount(self._tails))),
-        )
+        offsets = offsets_of(np.bincount(self._tails))
+        return self._tensor(order), self._tensor(self._owners[order]), self._tensor(offsets)
 
     def softmax(self, logits: Tensor) -> Tensor:
         """[E] -> [E], over each head's edges."""

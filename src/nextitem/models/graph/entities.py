@@ -57,12 +57,10 @@ class Entities(nn.Module):
     def forward(self, nodes: np.ndarray, tune: bool = False) -> Tensor:
         """[n], ascending -> [n, d]"""
         numbers = on_device(nodes, self.table.weight.device)
-        items, others, *by_modality = numbers.tensor_split(
-            np.searchsorted(nodes, [self._items, *self._firsts]).tolist()
-        )
+        bounds = np.searchsorted(nodes, [self._items, *self._firsts]).tolist()
+        items, others, *by_modality = numbers.tensor_split(bounds)
         parts = [self.own_dropout(self.table(items)), self.table(others)]
-        for dense, features, own, first in zip(
-            self.dense, self.modalities(tune), by_modality, self._firsts, strict=True
-        ):
+        tables = self.modalities(tune)
+        for dense, features, own, first in zip(self.dense, tables, by_modality, self._firsts, strict=True):
             parts.append(dense(features.index_select(0, own - int(first))) * VECTOR_WEIGHT)
         return torch.cat(parts)

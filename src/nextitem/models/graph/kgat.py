@@ -7,15 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
-from nextitem.base.settings import Need
 from nextitem.models.graph.collaborative import Collaborative, CollaborativeConfig, Propagation
 from nextitem.models.graph.edges import Edges
-from nextitem.models.graph.entities import Modalities, chosen_features
-from nextitem.models.graph.translation import graph_loss_needs
 from nextitem.models.inputs import Inputs
 from nextitem.models.layers.basic import unit
 from nextitem.models.layers.device import on_device, on_host
-from nextitem.models.layers.personal import Network
 
 _EDGES_AT_ONCE = 2**14
 
@@ -23,14 +19,11 @@ _EDGES_AT_ONCE = 2**14
 class Config(CollaborativeConfig):
     translation: Literal["transr"] = "transr"
 
-    def needs(self) -> list[Need]:
-        return graph_loss_needs(self)
-
 
 class BiInteraction(nn.Module):
     """LeakyReLU(W1 (e + n)) + LeakyReLU(W2 (e * n)) at length 1, for a node e and the weighted sum n of its tails."""
 
-    pace = 0.2
+    rate_factor = 0.2
 
     def __init__(self, dim: int) -> None:
         super().__init__()
@@ -43,7 +36,7 @@ class BiInteraction(nn.Module):
 
 class Layers(Propagation):
     def __init__(self, config: Config, inputs: Inputs, people: int) -> None:
-        super().__init__(config, inputs, people, Modalities(chosen_features(inputs, config)))
+        super().__init__(config, inputs, people)
         self.layers = nn.ModuleList(BiInteraction(config.dim) for _ in range(config.depth))
         self._weights: list[Tensor] = []
 
@@ -83,6 +76,4 @@ class KGAT(Collaborative):
     name = "kgat"
     citation = "Wang et al., KGAT: Knowledge Graph Attention Network for Recommendation, KDD 2019"
     paper = Collaborative.paper | {"kg_weight": 1}
-
-    def network(self, inputs: Inputs, people: int) -> Network:
-        return Layers(self.config, inputs, people)
+    network_class = Layers

@@ -10,14 +10,13 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
 from nextitem.base.errors import InputError
-from nextitem.models.base import Profile
 from nextitem.models.graph.edges import Edges
 from nextitem.models.graph.entities import Modalities, ModalityConfig, chosen_features
 from nextitem.models.graph.triples import Neighbourhoods, Triples
 from nextitem.models.inputs import Inputs
 from nextitem.models.layers.basic import Table, unit
 from nextitem.models.layers.device import on_device
-from nextitem.models.layers.personal import SOFTMAX, Factors, Network, Personal, PersonalConfig
+from nextitem.models.layers.personal import SOFTMAX, Factors, Personal, PersonalConfig
 
 
 class Config(PersonalConfig, ModalityConfig):
@@ -40,7 +39,7 @@ class Convolution(nn.Module):
 class Layers(Factors):
     def __init__(self, config: Config, inputs: Inputs, people: int) -> None:
         items, dim = inputs.view.items, config.dim
-        super().__init__(people, items, dim)
+        super().__init__(config, inputs, people)
         self.modalities = Modalities(chosen_features(inputs, config))
         if not (widths := self.modalities.widths):
             raise InputError("mmgcn needs the items' text or pictures, and this run has neither as a feature.")
@@ -51,18 +50,16 @@ class Layers(Factors):
 
     @cached_property
     def edges(self) -> Edges:
-        return (
-            Neighbourhoods(self._triples).field(np.arange(self._triples.nodes), 1, self.items.weight.device).layers[0]
-        )
+        nodes = np.arange(self._triples.nodes)
+        return Neighbourhoods(self._triples).field(nodes, 1, self.items.weight.device).layers[0]
 
     def forward(self, people: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-        everyone, everything = (
-            on_device(np.arange(len(table.weight)), items.device) for table in (self.people, self.items)
-        )
-        ids, outputs = torch.cat(super().forward(everyone, everything)[::-1]), []
-        for features, dense, tastes, layers in zip(
-            self.modalities(), self.dense, self.tastes, self.layers, strict=True
-        ):
+        everyone = on_device(np.arange(len(self.people.weight)), items.device)
+        everything = on_device(np.arange(len(self.items.weight)), items.device)
+        ids = torch.cat(super().forward(everyone, everything)[::-1])
+        outputs = []
+        by_modality = zip(self.modalities(), self.dense, self.tastes, self.layers, strict=True)
+        for features, dense, tastes, layers in by_modality:
             x = unit(torch.cat([dense(features), tastes(everyone)]))
             for layer in layers:
                 x = layer(x, ids, self.edges)
@@ -75,10 +72,5 @@ class MMGCN(Personal):
     name = "mmgcn"
     citation = "Wei et al., MMGCN: Multi-modal Graph Convolution Network for Micro-video Recommendation, MM 2019"
     optional = ("text", "image")
-
-    @classmethod
-    def defaults(cls, profile: Profile) -> dict[str, Any]:
-        return {"train": super().defaults(profile)["train"] | SOFTMAX | {"epochs": 20, "item_learning_rate": 0.1}}
-
-    def network(self, inputs: Inputs, people: int) -> Network:
-        return Layers(self.config, inputs, people)
+    network_class = Layers
+    train_defaults = SOFTMAX | {"epochs": 20, "item_learning_rate": 0.1}

@@ -1,4 +1,7 @@
-"""MMKS: a session's items as a graph and its actions as a sequence, over item vectors from a multimodal graph."""
+"""MMKS: a session's items as a graph and its actions as a sequence, over item vectors from a multimodal graph.
+
+Sun Wei, Shen Jianfang and Chen Pinghua (in Chinese). Section and equation numbers are that paper's.
+"""
 
 from typing import Any, Literal, Self
 
@@ -13,11 +16,9 @@ from nextitem.data.queries import Queries
 from nextitem.data.split import View
 from nextitem.models.base import PaperConfig, Profile, Range
 from nextitem.models.evidence import Evidence, Namer, strongest
-from nextitem.models.graph.entities import Modalities, chosen_features
 from nextitem.models.graph.gate import GateKind, SimilarityGate
 from nextitem.models.graph.multimodal import AttentionConfig, Knowledge
 from nextitem.models.graph.paths import Attended, GraphModel
-from nextitem.models.graph.translation import graph_loss_needs
 from nextitem.models.graph.walked import WalkConfig, WalkGate, most_visited
 from nextitem.models.inputs import Inputs
 from nextitem.models.layers.basic import Dropout, unit
@@ -25,9 +26,9 @@ from nextitem.models.layers.batch import Batch
 from nextitem.models.layers.device import on_device
 from nextitem.models.layers.prefixes import Prefixes
 from nextitem.models.layers.recurrent import GRU
-from nextitem.models.layers.repeats import Bonus, RepeatConfig, add_repeat_bonus
+from nextitem.models.layers.repeats import Bonus, RepeatConfig
 from nextitem.models.layers.session_graph import GatedStep, SessionGraphs
-from nextitem.models.neural import NeuralConfig, SideTask
+from nextitem.models.neural import NeuralConfig, TrainingNetwork
 
 
 class Config(NeuralConfig, AttentionConfig, WalkConfig, RepeatConfig, PaperConfig):
@@ -51,17 +52,18 @@ class Config(NeuralConfig, AttentionConfig, WalkConfig, RepeatConfig, PaperConfi
             Need(("kg_neighbours", "aggregator"), "a `kg_depth` above 0", self.kg_depth > 0),
             Need(walks, "`walk_entities` above 0", self.walk_entities > 0),
             Need((*walks, "walk_entities"), "`triples: true`", self.triples),
-            *graph_loss_needs(self),
+            *super().needs(),
         ]
 
-    def data_needs(self, view: View) -> list[Need]:
-        return [Need(("hidden",), "events with actions", bool(view.rules.actions))]
 
+class Items(TrainingNetwork):
+    """Item vectors from the multimodal graph (3.3.3), with the entities of the biased walks (3.3.4) gated in."""
 
-class Items(nn.Module):
     def __init__(self, config: Config, inputs: Inputs) -> None:
         super().__init__()
-        self.knowledge, self.gate = Knowledge(config, inputs, Modalities(chosen_features(inputs, config))), None
+        self.knowledge = Knowledge(config, inputs)
+        self.task = self.knowledge.task
+        self.gate = None
         if config.walk_entities and inputs.graph and config.triples:
             self.gate = WalkGate(config.dim, config.walk_dim)
             self._visited = most_visited(self.knowledge.triples, inputs.view.items, config, torch.initial_seed())
@@ -79,7 +81,7 @@ class Items(nn.Module):
 class MMKS(GraphModel):
     config: Config
     name = "mmks"
-    citation = "MMKS: session recommendation from micro-behaviours with a multimodal knowledge graph"
+    citation = "Sun, Shen and Chen, MMKS: session recommendation from micro-behaviours and a multimodal graph"
     search_space = {"dim": [64, 100], "kg_depth": [1, 2], "dropout": Range(0, 0.5), "scale": Range(8, 20)}
     requires = frozenset({"graph"})
     optional = ("text", "image")
@@ -88,7 +90,7 @@ class MMKS(GraphModel):
         **{"kg_depth": 2, "walk_dim": 100, "hidden": 0, "dropout": 0, "scale": None, "repeat_bonus": (0, 0)},
         "train": {"loss": "bce", "batch_size": 128, "learning_rate": 0.001, "item_learning_rate": 0.1, "l2": 1e-5},
     }
-    scaffold: Items | None
+    training_network: Items | None
     catalogue: Tensor
 
     @classmethod
@@ -97,18 +99,25 @@ class MMKS(GraphModel):
         rate = 0.008 * min(1, max(0.25, profile.cases / profile.items / 12))
         return {"train": {"epochs": profile.epochs(6), "learning_rate": rate} | profile.long_schedule(5)}
 
+    @classmethod
+    def data_needs(cls, view: View) -> list[Need]:
+        return [Need(("hidden",), "events with actions", bool(view.rules.actions))]
+
     def build(self) -> None:
         config, d = self.config, self.config.dim
         self.register_buffer("catalogue", torch.zeros(self.sizes.items, d))
-        self.dropout, self.gate = Dropout(config.dropout), SimilarityGate(d, config.gate)
+        self.dropout = Dropout(config.dropout)
+        self.gate = SimilarityGate(d, config.gate)
         self.actions = nn.Embedding(self.sizes.actions + 1, d) if config.actions and self.sizes.actions else None
         apart = config.encoder == "both" and self.actions is not None
         self.step = GatedStep(d) if config.encoder != "gru" else None
         self.gru = GRU(d, d) if apart or config.encoder == "gru" else None
-        width = d * (1 + apart)  # of m_t
-        self.from_last, self.from_each = nn.Linear(width, d), nn.Linear(width, d, bias=False)
+        width = 2 * d if apart else d  # of m_t
+        self.from_last = nn.Linear(width, d)  # W1, W2 and beta of equation 13
+        self.from_each = nn.Linear(width, d, bias=False)
         self.to_weight = nn.Linear(d, 1, bias=False)
-        self.local, self.overall = nn.Linear(width, d, bias=False), nn.Linear(width, d, bias=False)
+        self.local = nn.Linear(width, d, bias=False)
+        self.overall = nn.Linear(width, d, bias=False)
         self.residual = None
         if config.hidden and self.actions is not None:
             self.residual = nn.Sequential(nn.Linear(width, config.hidden), nn.ReLU(), nn.Linear(config.hidden, d))
@@ -123,59 +132,54 @@ class MMKS(GraphModel):
     def learn(self, inputs: Inputs) -> None:
         if self.config.actions and not self.sizes.actions and inputs.view.name == "train":
             notes.info("The events have no actions, so mmks reads the items alone.")
-        self.scaffold = Items(self.config, inputs)
-
-    @property
-    def side_task(self) -> SideTask | None:
-        return self.scaffold.knowledge.task if self.scaffold else None
+        self.training_network = Items(self.config, inputs)
 
     @torch.no_grad()
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        if self.scaffold and not mode:
+        if self.training_network and not mode:
             chunks = np.array_split(np.arange(self.sizes.items), -(-self.sizes.items // 8192))
-            self.catalogue = self._scaled(torch.cat([self.scaffold(items) for items in chunks]))
+            self.catalogue = self._scaled(torch.cat([self.training_network(items) for items in chunks]))
         return self
 
     def _scaled(self, vectors: Tensor) -> Tensor:
         return unit(vectors) if self.config.scale else vectors
 
     def vectors(self, batch: Batch, items: np.ndarray) -> tuple[Tensor, Tensor]:
-        assert self.scaffold is not None
+        assert self.training_network is not None
         distinct, places = np.unique(np.append(items, batch.queries.log.items[batch.events]), return_inverse=True)
-        found = self._scaled(self.scaffold(distinct)).index_select(0, batch.tensor(places))
+        found = self._scaled(self.training_network(distinct)).index_select(0, batch.tensor(places))
         candidates, history = found.tensor_split([len(items)])
-        return self.preferences(history, batch), candidates
+        return self.preferences(history, batch)[0], candidates
 
     def item_vectors(self, items: Tensor) -> Tensor:
         return self.catalogue.index_select(0, items)
 
     def encode(self, batch: Batch) -> Tensor:
-        return self.preferences(self.item_vectors(batch.items), batch)
+        return self.preferences(self.item_vectors(batch.items), batch)[0]
 
     def _behaviours(self, x: Tensor, batch: Batch, pairs: Prefixes) -> list[tuple[Tensor, Tensor]]:
-        """The parts of m_t, each as distinct vectors and every pair's row among them."""
+        """The parts of m_t: the gated graph step over items (3.3.2) and the GRU over actions (3.3.4).
+
+        Each is given as its distinct vectors, and every pair's row among them.
+        """
         actions = None if self.actions is None else self.actions(batch.actions)
-        whole = self.config.encoder != "both" and actions is not None
-        parts, x = [], x + actions if actions is not None and whole else x
+        whole = self.config.encoder != "both"
+        if whole and actions is not None:
+            x = x + actions
+        parts = []
         if self.step:
-            graphs = SessionGraphs(batch, pairs, by_action=whole)
+            graphs = SessionGraphs(batch, pairs, by_action=whole and actions is not None)
             parts.append((self.step(x, graphs), graphs.of_pairs))
         if self.gru:
             parts.append((self.gru(actions if self.step else x, batch), batch.tensor(pairs.tokens)))
         return parts
 
-    def preferences(self, history: Tensor, batch: Batch) -> Tensor:
-        """[T, d] -> [C, 2d]: the local preference l and the global one s."""
-        return self._attend(history, batch)[0]
-
-    def _attend(self, history: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Those, and the weight of each pair of a case and a token."""
+    def preferences(self, history: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The local preference l beside the global one s, [C, 2d], and the attention behind s (equations 13 and 14)."""
         pairs = Prefixes(batch)
-        parts, ends = (
-            self._behaviours(self.dropout(history), batch, pairs),
-            batch.tensor(batch.case_lengths.cumsum() - 1),
-        )
+        parts = self._behaviours(self.dropout(history), batch, pairs)
+        ends = batch.tensor(batch.case_lengths.cumsum() - 1)
         last = torch.cat([vectors.index_select(0, rows[ends]) for vectors, rows in parts], 1)
         energy = pairs.of_cases(self.from_last(last))
         for (vectors, rows), weight in zip(parts, self.from_each.weight.chunk(len(parts), 1), strict=True):
@@ -186,24 +190,22 @@ class MMKS(GraphModel):
         return torch.cat([self._scaled(local), self._scaled(self.overall(overall))], 1), weights
 
     def match(self, queries: Tensor, items: Tensor) -> Tensor:
+        """The item-similarity gate (3.4, equations 15 to 17)."""
         return self.gate(queries, items, self.config.scale or 1)
 
-    def score(self, queries: Queries, out: np.ndarray) -> None:
-        super().score(queries, out)
-        add_repeat_bonus(self.config, queries, out)
-
     def attended(self) -> Attended | None:
-        assert self.scaffold is not None
-        return self.scaffold.knowledge.attended(self.sizes.items)
+        assert self.training_network is not None
+        return self.training_network.knowledge.attended(self.sizes.items)
 
     @torch.no_grad()
     def explain(self, query: Queries, item: int, name: Namer) -> list[Evidence]:
         batch = Batch.latest(query, self.config.max_length, self.device)
-        preferences, weights = self._attend(self.item_vectors(batch.items), batch)
-        items, shares = batch.items.numpy(), (weights.abs() / weights.abs().sum().clamp_min(1e-12))[:, 0].numpy()
-        local, seen = float(self.gate.openness(preferences[0], self.catalogue[item])), set(items.tolist())
+        preferences, weights = self.preferences(self.item_vectors(batch.items), batch)
+        items = batch.items.numpy()
+        shares = (weights.abs() / weights.abs().sum().clamp_min(1e-12))[:, 0].numpy()
+        local = float(self.gate.openness(preferences[0], self.catalogue[item]))
         found = super().explain(query, item, name)
-        seen &= {each for evidence in found for each in evidence.items}  # those that raise the score
+        seen = set(items.tolist()) & {each for evidence in found for each in evidence.items}  # they raise the score
         return [
             Evidence("Gate", "the last behaviour", local, (int(items[-1]),)),
             Evidence("Gate", "the whole session", 1 - local),

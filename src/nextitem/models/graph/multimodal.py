@@ -1,20 +1,21 @@
 """The multimodal knowledge graph module: entities, attention layers over their triples, and the graph's loss."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
+from torch.nn.functional import leaky_relu
 
 from nextitem.models.graph import triples
-from nextitem.models.graph.entities import Entities, Modalities, ModalityConfig
-from nextitem.models.graph.kg_attention import Aggregator, KGAttention
+from nextitem.models.graph.edges import Edges
+from nextitem.models.graph.entities import Entities, Modalities, ModalityConfig, chosen_features
 from nextitem.models.graph.paths import Attended
 from nextitem.models.graph.translation import Translation, TranslationConfig
 from nextitem.models.graph.triples import Neighbourhoods, Triples
 from nextitem.models.inputs import Inputs
-from nextitem.models.neural import SideTask
+from nextitem.models.neural import TrainingNetwork
 
 
 class GraphConfig(ModalityConfig, TranslationConfig):
@@ -25,28 +26,68 @@ class GraphConfig(ModalityConfig, TranslationConfig):
 class AttentionConfig(GraphConfig):
     kg_depth: int = Field(1, ge=0, le=4)  # the attention layers below the graph's loss
     kg_neighbours: PositiveInt | None = 16  # those layers read a fixed sample of an entity's triples
-    aggregator: Aggregator = "add"
+    aggregator: Literal["add", "concat"] = "add"
 
 
-class Knowledge(nn.Module):
-    def __init__(self, config: GraphConfig, inputs: Inputs, modalities: Modalities, people: int = 0) -> None:
+class KGAttention(nn.Module):
+    """e(h, r, t) = W1 [e_h; e_r; e_t], and pi = softmax over h's triples of LeakyReLU(w2 . e(h, r, t)).
+
+    With W1 = (W_h, W_r, W_t), a logit is a sum of three scalars, and the weighted sum of the e(h, r, t) is
+    W_h e_h + sum pi W_r e_r + W_t sum pi e_t. So no vector is ever made for a triple.
+
+    These are equations 3 to 8 of the MMKS paper (3.3.3), and section 3.4 of the VMKGAT paper.
+    """
+
+    def __init__(self, dim: int, aggregator: str, keep: float = 1.0, rate_factor: float = 1.0) -> None:
+        """It starts as `keep` times the head plus the mean of its tails."""
         super().__init__()
+        self.concat, self.rate_factor = aggregator == "concat", rate_factor
+        self.triple, self.to_logit = nn.Linear(3 * dim, dim, bias=False), nn.Linear(dim, 1, bias=False)
+        self.combine = nn.Linear(dim * (1 + self.concat), dim, bias=False)
+        with torch.no_grad():
+            self.triple.weight.mul_(0.1)[:, 2 * dim :] = torch.eye(dim)
+            self.combine.weight.copy_(torch.eye(dim).repeat(1, 1 + self.concat))[:, :dim] *= keep
+
+    def attention(self, nodes: Tensor, relations: Tensor, edges: Edges) -> Tensor:
+        """[E]"""
+        directions = self.to_logit(self.triple.weight.T).view(3, -1)
+        as_head, as_tail = directions[::2] @ nodes.T
+        by_run = as_head.index_select(0, edges.heads[edges.run_owners])
+        by_run = by_run + (relations @ directions[1]).index_select(0, edges.run_relations)
+        logits = by_run.index_select(0, edges.runs).add_(as_tail.index_select(0, edges.tails))
+        return edges.softmax(leaky_relu(logits, 0.2))
+
+    def forward(self, nodes: Tensor, relations: Tensor, edges: Edges) -> Tensor:
+        """[N, d] and [relations, d] -> [H, d]"""
+        weights, dim = self.attention(nodes, relations, edges), nodes.shape[1]
+        # W3 e_h + e_agg, or W4 [e_h; e_agg]: either way the matrices are multiplied first.
+        first = self.combine.weight[:, dim:] @ self.triple.weight if self.concat else self.triple.weight
+        of_head, of_relation, of_tail = first.chunk(3, 1)
+        found = edges.sum_relations(weights, relations @ of_relation.T)
+        found = torch.addmm(found, edges.sum_tails(weights, nodes), of_tail.T)
+        return found.addmm_(nodes.index_select(0, edges.heads), (self.combine.weight[:, :dim] + of_head).T)
+
+
+class Knowledge(TrainingNetwork):
+    def __init__(self, config: GraphConfig, inputs: Inputs, people: int = 0, tuned: Modalities | None = None) -> None:
+        """`tuned` takes the place of the run's fixed text and picture vectors."""
+        super().__init__()
+        modalities = tuned or Modalities(chosen_features(inputs, config))
         graph = inputs.graph if config.triples else None
         self.triples = Triples.of(graph, inputs.view.items, people, modalities.present)
         self.entities = Entities(self.triples, modalities, inputs, config.dim)
         self.translation = Translation(self.triples, config.dim, config)
+        self.task = self.translation.task(self)
         self.layers = nn.ModuleList()
         if isinstance(config, AttentionConfig):
-            self.layers.extend(KGAttention(config.dim, config.aggregator, pace=0.2) for _ in range(config.kg_depth))
+            self.layers.extend(
+                KGAttention(config.dim, config.aggregator, rate_factor=0.2) for _ in range(config.kg_depth)
+            )
             self._neighbourhoods = Neighbourhoods(self.triples, config.kg_neighbours)
 
     @property
     def device(self) -> torch.device:
         return self.translation.relations.device
-
-    @property
-    def task(self) -> SideTask | None:
-        return self.translation.task(self)
 
     def attention(self, layer: Any, field: triples.Field) -> Tensor:
         """[E], for the field's first edges."""

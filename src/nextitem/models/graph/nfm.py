@@ -1,18 +1,15 @@
 """NFM: the pairwise products of the user's, the item's and its entities' vectors, through one hidden layer."""
 
-from typing import Any
-
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from nextitem.data.arrays import Ragged
-from nextitem.models.base import Profile
 from nextitem.models.inputs import Inputs
 from nextitem.models.layers.basic import Table
 from nextitem.models.layers.device import distinct, on_host
 from nextitem.models.layers.item_table import EntityBags
-from nextitem.models.layers.personal import Factors, Network, Personal, PersonalConfig
+from nextitem.models.layers.personal import Factors, Personal, PersonalConfig
 
 _UNITS_AT_ONCE = 2**20
 
@@ -29,10 +26,10 @@ class Features(Factors):
 
     reads_graph = True
 
-    def __init__(self, people: int, inputs: Inputs, dim: int) -> None:
-        super().__init__(people, inputs.view.items, dim)
+    def __init__(self, config: Config, inputs: Inputs, people: int) -> None:
+        super().__init__(config, inputs, people)
         self._members = inputs.content.entities or Ragged.of([[]] * inputs.view.items)
-        self.entities = Table(len(inputs.content.entity_kinds), dim + 1)
+        self.entities = Table(len(inputs.content.entity_kinds), config.dim + 1)
         self.biases = Table(inputs.view.items, 1, scale=0)
 
     def forward(self, people: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
@@ -51,25 +48,18 @@ class NFM(Personal):
     name = "nfm"
     citation = "He and Chua, Neural Factorization Machines for Sparse Predictive Analytics, SIGIR 2017"
     optional = ("graph",)
-
-    @classmethod
-    def defaults(cls, profile: Profile) -> dict[str, Any]:
-        return {"train": super().defaults(profile)["train"] | {"epochs": 20}}
+    network_class = Features
+    train_defaults = {"epochs": 20}
 
     def build(self) -> None:
         super().build()
-        self.hidden, self.out = (
-            nn.Linear(self.config.dim, self.config.hidden),
-            nn.Linear(self.config.hidden, 1, bias=False),
-        )
+        self.hidden = nn.Linear(self.config.dim, self.config.hidden)
+        self.out = nn.Linear(self.config.hidden, 1, bias=False)
         # It starts as a factorisation machine: the first two units pass the sum of the products, whatever its sign.
         with torch.no_grad():
             self.hidden.bias.zero_()
             signs = torch.tensor([1.0, -1.0])[: self.config.hidden]
             self.hidden.weight[:2], self.out.weight[0, :2] = signs[:, None], signs
-
-    def network(self, inputs: Inputs, people: int) -> Network:
-        return Features(people, inputs, self.config.dim)
 
     def match(self, users: Tensor, items: Tensor) -> Tensor:
         totals, products, biases = items.split(self.config.dim, -1)

@@ -60,11 +60,11 @@ class GraphModel(NeuralModel):
 
     @abstractmethod
     def attended(self) -> Attended | None:
-        """Called while the scaffold stands."""
+        """Called while the model still has its training network."""
 
     @torch.no_grad()
     def state(self) -> Arrays:
-        if self.scaffold:
+        if self.training_network:
             with repeatable(self.device):
                 attended = self.attended()
             self._links = _links(attended, self.sizes.items)
@@ -87,12 +87,11 @@ class GraphModel(NeuralModel):
 
         # A path is no reason if its start lowers the score. Where a user's own vector hides that, likeness decides.
         losses = removal_losses(self.score, self.sizes.items, query, item)
+        pulls = losses
         if not any(losses.values()):
             history = latest_items(query, _HISTORY)
             vectors = self.item_vectors(torch.tensor([*history, item])).detach().numpy()
             pulls = dict(zip(history, (vectors[:-1] - vectors[:-1].mean(0)) @ vectors[-1], strict=True))
-        else:
-            pulls = losses
         ends, paths = self._links.of(item), []
         for seen in (seen for seen, pull in pulls.items() if pull > 0 and seen != item):
             for middle, (relation, share) in self._links.of(seen).items():

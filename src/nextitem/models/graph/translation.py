@@ -1,7 +1,7 @@
 """The graph's own loss: a head, moved by a relation, should lie nearer to its tail than to a wrong one."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -25,6 +25,13 @@ class TranslationConfig(Settings):
     kg_batch: PositiveInt = 512
     kg_pretraining_steps: PositiveInt = 300
     translation: Literal["transe", "transr"] = "transe"
+
+    def needs(self) -> list[Need]:
+        fields = ("kg_training", "kg_batch", "kg_pretraining_steps", "translation")
+        return [
+            Need(("kg_pretraining_steps",), "`kg_training: pretrained`", self.kg_training == "pretrained"),
+            Need(fields, "a `kg_weight` above 0", self.kg_weight > 0),
+        ]
 
 
 class Translation(nn.Module):
@@ -66,12 +73,3 @@ class Translation(nn.Module):
             apart = torch.einsum("sgnd,ged->sgne", apart, self.spaces.index_select(0, kinds))
         right, wrong = (apart + self.relations.index_select(0, kinds)[:, None]).square().sum(-1)
         return -logsigmoid(wrong - right).mean()
-
-
-def graph_loss_needs(config: Any, *more: str) -> list[Need]:
-    """The needs of the models that have the graph's loss. `more` names further settings that only this loss reads."""
-    fields = ("kg_training", "kg_batch", "kg_pretraining_steps", "translation", *more)
-    return [
-        Need(("kg_pretraining_steps",), "`kg_training: pretrained`", config.kg_training == "pretrained"),
-        Need(fields, "a `kg_weight` above 0", config.kg_weight > 0),
-    ]

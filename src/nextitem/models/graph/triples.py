@@ -1,10 +1,8 @@
 """The graph that a model reads: a view's items, its people, the entities, and a node for each picture and text."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -34,7 +32,7 @@ class Triples:
     relation_names: Sequence[str] = ()
 
     @classmethod
-    def of(cls, graph: Graph | None, items: int, people: int, modalities: Sequence[np.ndarray]) -> Triples:
+    def of(cls, graph: Graph | None, items: int, people: int, modalities: Sequence[np.ndarray]) -> Self:
         """Each modality is a mask of the items that have it. Relation 0 is left for `with_events`."""
         facts, ids, first = np.empty((0, 3), np.int64), items + people, 1 + len(modalities)
         names: list[str] = []
@@ -54,7 +52,7 @@ class Triples:
         rows, nodes = _both_ways(np.concatenate(pieces), len(relations)), ids + len(modalities) * items
         return cls(rows, ids, nodes, 2 * len(relations) + 1, names, relations * 2)
 
-    def with_events(self, log: Log, items: int) -> Triples:
+    def with_events(self, log: Log, items: int) -> Self:
         """The collaborative graph: each sequence is a person, who interacts with its items."""
         people, seen = distinct_pairs(log.sequences, log.items)
         events = _both_ways(np.c_[people + items, np.zeros_like(people), seen], self.relations // 2)

@@ -1,4 +1,9 @@
-"""VMKGAT: MKGAT with TransR, whose picture and text entities come from a ViLBERT that it fine-tunes."""
+"""VMKGAT: MKGAT with TransR, whose picture and text entities come from a ViLBERT that it fine-tunes.
+
+Li Zeyu and Wang Zixin, a news recommendation method that combines ViLBERT with a multimodal knowledge graph attention
+network (in Chinese). Section numbers are that paper's. This file has its embedding layer (3.3). The attentive
+propagation (3.4) and the prediction (3.5) are in collaborative.py, and the graph's loss (3.6) in translation.py.
+"""
 
 from typing import Any, Literal
 
@@ -11,11 +16,9 @@ from nextitem.base.settings import Need
 from nextitem.features.two_streams import TUNED_LAYERS, Shape, States, stack, through
 from nextitem.models.graph.collaborative import Collaborative, MultimodalConfig, MultimodalPropagation
 from nextitem.models.graph.entities import Modalities, chosen_features
-from nextitem.models.graph.translation import graph_loss_needs
 from nextitem.models.inputs import Inputs, Pairs
 from nextitem.models.layers.basic import unit
 from nextitem.models.layers.device import send
-from nextitem.models.layers.personal import Network
 
 
 class Config(MultimodalConfig):
@@ -26,8 +29,7 @@ class Config(MultimodalConfig):
 
     def needs(self) -> list[Need]:
         return [
-            Need(("kg_neighbours",), "a `kg_depth` above 0", self.kg_depth > 0),
-            *graph_loss_needs(self, "kg_depth", "kg_neighbours"),
+            *super().needs(),
             Need(("tuned_items",), "a `tuning_pace` above 0", self.tuning_pace > 0),
             Need(("tuned_items", "tuning_pace"), "`text: true` or `image: true`", self.text or self.image),
         ]
@@ -37,15 +39,16 @@ class TunedStreams(Modalities):
     """ViLBERT's last layers, over the cached states below them, with a detached table of every item's CLS and IMG."""
 
     def __init__(self, pairs: Pairs, config: Config, fixed: list[np.ndarray]) -> None:
-        shape, has = Shape(**pairs.shape), [np.append(pairs.below[f"has_{kind}"], False) for kind in ("text", "image")]
-        self._streams = [
-            n for n, wanted in enumerate((config.text, config.image)) if wanted and has[n][pairs.rows].any()
-        ]
+        shape = Shape(**pairs.shape)
+        has = [np.append(pairs.below[f"has_{kind}"], False) for kind in ("text", "image")]
+        wanted = config.text, config.image
+        self._streams = [n for n in range(2) if wanted[n] and has[n][pairs.rows].any()]
         widths = shape.text_dim, shape.visual_dim
         super().__init__([np.outer(has[n][pairs.rows], np.ones(widths[n], np.float32)) for n in self._streams] + fixed)
         self.layers = stack(shape, TUNED_LAYERS).requires_grad_(config.tuning_pace > 0)
         self.layers.load_state_dict({name: torch.from_numpy(array) for name, array in pairs.weights.items()})
-        self.pace, self._sample = config.tuning_pace, config.tuned_items
+        self.rate_factor = config.tuning_pace
+        self._sample = config.tuned_items
         words, regions, is_word = (torch.from_numpy(pairs.below[name]) for name in ("words", "regions", "is_word"))
         paired = has[0] & has[1]
         self._below = States(words, regions, is_word, torch.from_numpy(paired) if paired.any() else None)
@@ -76,24 +79,26 @@ class TunedStreams(Modalities):
             setattr(self, f"features{number}", table)
 
     def refresh(self) -> None:
-        if self.pace:
+        if self.rate_factor:
             self._renew()
 
     def forward(self, tune: bool = False) -> list[Tensor]:
-        if not (tune and self.pace and self._streams):
+        if not (tune and self.rate_factor and self._streams):
             return super().forward()
         items = self._items[torch.randperm(len(self._items))[: self._sample]]
         return self._placed(items, self._encode(items))
 
 
+class Layers(MultimodalPropagation):
+    def __init__(self, config: Config, inputs: Inputs, people: int) -> None:
+        assert inputs.pairs
+        super().__init__(config, inputs, people, TunedStreams(inputs.pairs, config, chosen_features(inputs, config)))
+
+
 class VMKGAT(Collaborative):
     config: Config
     name = "vmkgat"
-    citation = "VMKGAT: news recommendation with ViLBERT and a multimodal knowledge graph"
+    citation = "Li and Wang, News Recommendation with ViLBERT and a Multimodal Knowledge Graph Attention Network"
     requires = frozenset({"graph", "vilbert"})
     paper = Collaborative.paper | {"kg_weight": 1}
-
-    def network(self, inputs: Inputs, people: int) -> Network:
-        assert inputs.pairs
-        modalities = TunedStreams(inputs.pairs, self.config, chosen_features(inputs, self.config))
-        return MultimodalPropagation(self.config, inputs, people, modalities)
+    network_class = Layers

@@ -25,10 +25,8 @@ def most_visited(triples: Triples, items: int, config: WalkConfig, seed: int) ->
     """[items, walk_entities], the most frequent last. An item that meets too few fills the first places itself."""
     sources, targets = distinct_pairs(*triples.rows[(triples.rows[:, ::2] < triples.ids).all(1)].T[::2])
     neighbours = Ragged(offsets_of(np.bincount(sources, minlength=triples.ids)), targets)
-    found, linked = (
-        np.arange(items).repeat(config.walk_entities).reshape(items, -1),
-        np.unique(sources[sources < items]),
-    )
+    found = np.arange(items).repeat(config.walk_entities).reshape(items, -1)
+    linked = np.unique(sources[sources < items])
     for first in range(0, len(linked), _ITEMS_AT_ONCE):
         starts, q = linked[first : first + _ITEMS_AT_ONCE], config.gamma / (1 - config.gamma)
         walks = walk(neighbours, starts.repeat(config.walks), 1 + config.walk_length, 1, q, seed + first)
@@ -45,7 +43,7 @@ def most_visited(triples: Triples, items: int, config: WalkConfig, seed: int) ->
 class WalkGate(nn.Module):
     """h = W GRU(the entities), z = sigmoid(w . [e; h] + b), and e' = e + z h."""
 
-    pace = 0.2
+    rate_factor = 0.2
 
     def __init__(self, dim: int, walk_dim: int) -> None:
         super().__init__()

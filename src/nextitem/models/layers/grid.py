@@ -51,3 +51,10 @@ class Grid:
     def mask(self) -> Tensor:
         """[R, W, W]: to add to attention logits."""
         return torch.where(self.visible, 0.0, -torch.inf)
+
+
+def recent_mean(tokens: Tensor, batch: Batch, span: int) -> Tensor:
+    """[T, d] -> [C, d]: the mean of each case's last `span` tokens."""
+    grid = Grid(batch)
+    weights = (grid.visible & (grid.distance < span)).to(tokens.dtype)
+    return batch.at_cases(grid.unpack(weights / weights.sum(-1, keepdim=True) @ grid.pack(tokens)))

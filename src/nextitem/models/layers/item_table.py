@@ -16,7 +16,15 @@ _OWN_DROPOUT = 0.2
 
 
 class ItemTable(Table):
-    """A saved model holds the sums alone, so it needs no features to answer queries."""
+    """An embedding table for items, to which the run's text, pictures and attributes add.
+
+    A saved model holds the sums alone, so it needs no features to answer queries.
+
+    Args:
+        rows: The number of items.
+        dim: The size of a vector.
+        scale: The length of a vector at the start, roughly.
+    """
 
     def __init__(self, rows: int, dim: int, scale: float = 0.1) -> None:
         super().__init__(rows, dim, scale)
@@ -24,11 +32,21 @@ class ItemTable(Table):
         self._scale = scale
 
     def attach(self, inputs: Inputs) -> None:
+        """Add layers for the items' content. `NeuralModel.learn` calls this.
+
+        Args:
+            inputs: The training events and the items' features.
+        """
         mute_unseen(self, inputs)
         if inputs.content:
             self.content = _Content(inputs, self.embedding_dim, self._scale)
 
     def forward(self, input: Tensor) -> Tensor:
+        """Return the vectors of some items, [n, dim].
+
+        Args:
+            input: Their numbers, [n].
+        """
         if self.content is None:
             return super().forward(input)
         items, places = distinct(on_host(input), input.device)

@@ -1,13 +1,14 @@
 """The base of the models that learn a vector for each user, whatever the order of the events."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import torch
 from pydantic import PositiveInt
-from torch import Tensor, nn
+from torch import Tensor
 
 from nextitem.base.console import notes
 from nextitem.base.storage import Arrays
@@ -17,9 +18,9 @@ from nextitem.models.base import Profile
 from nextitem.models.inputs import Inputs
 from nextitem.models.layers.basic import Table
 from nextitem.models.layers.batch import Batch
-from nextitem.models.layers.factorised import recent_mean
+from nextitem.models.layers.grid import recent_mean
 from nextitem.models.layers.item_table import ItemTable
-from nextitem.models.neural import NeuralConfig, NeuralModel, SideTask
+from nextitem.models.neural import NeuralConfig, NeuralModel, TrainingNetwork
 
 SOFTMAX = {"loss": "softmax", "negatives": 256, "shared_negatives": True}  # in place of BPR
 
@@ -28,10 +29,9 @@ class PersonalConfig(NeuralConfig):
     dim: PositiveInt = 64
 
 
-class Network(nn.Module):
+class Network(TrainingNetwork):
     """Gives vectors for people, who are the view's sequences, and for items."""
 
-    task: SideTask | None = None
     knows_people = True
     reads_graph = False  # by itself, so that its item table need not add the entities
 
@@ -43,9 +43,10 @@ class Network(nn.Module):
 
 
 class Factors(Network):
-    def __init__(self, people: int, items: int, dim: int) -> None:
+    def __init__(self, config: PersonalConfig, inputs: Inputs, people: int) -> None:
         super().__init__()
-        self.people, self.items = Table(people, dim), ItemTable(items, dim)
+        self.people = Table(people, config.dim)
+        self.items = ItemTable(inputs.view.items, config.dim)
 
     def forward(self, people: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         return self.people(people), self.items(items)
@@ -54,9 +55,11 @@ class Factors(Network):
 class Personal(NeuralModel):
     """A saved model is two tables. Whoever has no row in the first is the mean of their history's items."""
 
-    scaffold: Network | None
+    training_network: Network | None
     users: Tensor  # a row for each user, or 0; and a last one for strangers
     catalogue: Tensor
+    network_class: Callable[[Any, Inputs, int], Network]  # takes the settings, the inputs and the number of people
+    train_defaults: dict[str, Any] = {}  # in place of those below
     resumable = False
     search_space = {"dim": [32, 64, 128]}
 
@@ -64,10 +67,8 @@ class Personal(NeuralModel):
     def defaults(cls, profile: Profile) -> dict[str, Any]:
         train = {"loss": "bpr", "negatives": 4, "shared_negatives": False, "sampling_power": 0.1}
         train |= {"l2": 0.01, "item_learning_rate": 0.25}
-        return {"train": train | {"epochs": 30, "batch_size": max(256, profile.cases // 32), "patience": 10}}
-
-    @abstractmethod
-    def network(self, inputs: Inputs, people: int) -> Network: ...
+        train |= {"epochs": 30, "batch_size": max(256, profile.cases // 32), "patience": 10}
+        return {"train": train | cls.train_defaults}
 
     def build(self) -> None:
         self.register_buffer("users", torch.empty(0))
@@ -76,34 +77,30 @@ class Personal(NeuralModel):
     def learn(self, inputs: Inputs) -> None:
         log = inputs.view.log
         users = np.full(len(log.lengths), -1) if log.users is None else log.users
-        self.scaffold = network = self.network(inputs, len(users))
+        self.training_network = network = self.network_class(self.config, inputs, len(users))
         one_each = np.bincount(users + 1)[1:].max(initial=0) == 1
         if network.knows_people and not one_each and inputs.view.name == "train":
             notes.info("The sequences are not one per user, so a query is the mean of its history's items.")
         self._people = np.flatnonzero((users >= 0) & (log.lengths > 0) & (one_each and network.knows_people))
         self._users = users[self._people]
-        super().learn(
-            replace(inputs, content=inputs.content._replace(entities=None)) if network.reads_graph else inputs
-        )
+        if network.reads_graph:
+            inputs = replace(inputs, content=inputs.content._replace(entities=None))
+        super().learn(inputs)
 
-    def lessons(self, view: View) -> tuple[Queries, int]:
+    def examples(self, view: View) -> tuple[Queries, int]:
         return view.interactions, 1
 
     def vectors(self, batch: Batch, items: np.ndarray) -> tuple[Tensor, Tensor]:
-        assert self.scaffold is not None
-        return self.scaffold(batch.tensor(batch.queries.sequences), batch.tensor(items))
-
-    @property
-    def side_task(self) -> SideTask | None:
-        return self.scaffold.task if self.scaffold else None
+        assert self.training_network is not None
+        return self.training_network(batch.tensor(batch.queries.sequences), batch.tensor(items))
 
     @torch.no_grad()
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        if self.scaffold and not mode:
-            self.scaffold.refresh()
+        if self.training_network and not mode:
+            self.training_network.refresh()
             people, users = (torch.from_numpy(each).long().to(self.device) for each in (self._people, self._users))
-            vectors, self.catalogue = self.scaffold(people, torch.arange(self.sizes.items, device=self.device))
+            vectors, self.catalogue = self.training_network(people, torch.arange(self.sizes.items, device=self.device))
             rows = 1 + self.sizes.users * bool(len(users))
             self.users = vectors.new_zeros(rows, vectors.shape[1]).index_copy_(0, users, vectors)
         return self
@@ -120,7 +117,6 @@ class Personal(NeuralModel):
         return torch.where(own.any(1, keepdim=True), own, stand_ins)
 
     def restore(self, state: Arrays) -> None:
-        self.users, self.catalogue = (
-            torch.empty(state[name].shape, device=self.device) for name in ("users", "catalogue")
-        )
+        for name in "users", "catalogue":
+            setattr(self, name, torch.empty(state[name].shape, device=self.device))
         super().restore(state)

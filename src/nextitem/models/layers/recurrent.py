@@ -60,13 +60,25 @@ class _Recurrence(torch.autograd.Function):
 
 
 class GRU(nn.Module):
+    """A one-layer GRU that starts afresh in each window of a batch.
+
+    Args:
+        input_dim: The size of a token's vector.
+        dim: The size of the state.
+    """
+
     def __init__(self, input_dim: int, dim: int) -> None:
         super().__init__()
         self.from_input = nn.Linear(input_dim, 3 * dim)
         self.from_state = nn.Linear(dim, 3 * dim)
 
     def forward(self, tokens: Tensor, batch: Batch) -> Tensor:
-        """[T, input_dim] -> [T, dim]: the state after each token."""
+        """Return the state after each token, [T, dim].
+
+        Args:
+            tokens: A vector for each token, [T, input_dim].
+            batch: Says which window each token belongs to.
+        """
         running = np.bincount(batch.steps)
         place = np.argsort(np.argsort(-batch.lengths, kind="stable"))  # longest window first
         slots = offsets_of(running)[batch.steps] + np.repeat(place, batch.lengths)

@@ -10,12 +10,19 @@ from nextitem.data.split import View
 from nextitem.models.base import Profile
 from nextitem.models.inputs import Inputs
 from nextitem.models.layers.batch import Batch
-from nextitem.models.layers.factorised import Factorised, recent_mean
-from nextitem.models.layers.personal import Factors, Network, Personal, PersonalConfig
+from nextitem.models.layers.grid import recent_mean
+from nextitem.models.layers.personal import Factors, Personal, PersonalConfig
+from nextitem.models.sequential.factorised import Factorised
 
 
 class Config(PersonalConfig):
     users: bool = False  # learn a vector for each user
+
+
+class Layers(Factors):
+    def __init__(self, config: Config, inputs: Inputs, people: int) -> None:
+        super().__init__(config, inputs, people if config.users else 0)
+        self.knows_people = config.users
 
 
 class BPRMF(Personal):
@@ -23,22 +30,18 @@ class BPRMF(Personal):
     name = "bpr-mf"
     citation = "Rendle et al., BPR: Bayesian Personalized Ranking from Implicit Feedback, UAI 2009"
     has_only_tables = True
+    network_class = Layers
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
         return super().defaults(profile) | {"users": True} if profile.top_n else Factorised.defaults(profile)
 
-    def network(self, inputs: Inputs, people: int) -> Network:
-        network = Factors(people * self.config.users, self.sizes.items, self.config.dim)
-        network.knows_people = self.config.users
-        return network
-
-    def lessons(self, view: View) -> tuple[Queries, int]:
-        return super().lessons(view) if self.config.users else (view.cases, self.config.max_length)
+    def examples(self, view: View) -> tuple[Queries, int]:
+        return super().examples(view) if self.config.users else (view.cases, self.config.max_length)
 
     def vectors(self, batch: Batch, items: np.ndarray) -> tuple[Tensor, Tensor]:
         if self.config.users:
             return super().vectors(batch, items)
-        assert isinstance(self.scaffold, Factors)
-        table = self.scaffold.items
+        assert isinstance(self.training_network, Factors)
+        table = self.training_network.items
         return recent_mean(table(batch.items), batch, self.config.max_length), table(batch.tensor(items))

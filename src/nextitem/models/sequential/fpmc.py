@@ -3,14 +3,13 @@
 from torch import Tensor
 
 from nextitem.models.layers.batch import Batch
-from nextitem.models.layers.factorised import Factorised
 from nextitem.models.layers.item_table import ItemTable
+from nextitem.models.sequential.factorised import Factorised
 
 
 class FPMC(Factorised):
     name = "fpmc"
     citation = "Rendle et al., Factorizing Personalized Markov Chains for Next-Basket Recommendation, WWW 2010"
-    has_only_tables = True
 
     def build(self) -> None:
         self.as_last = ItemTable(self.sizes.items, self.config.dim)

@@ -1,4 +1,9 @@
-"""PDNN: an LSTM over the latest items for the short term, and a BiLSTM over earlier liked ones for the long term."""
+"""PDNN: an LSTM over the latest items for the short term, and a BiLSTM over earlier liked ones for the long term.
+
+Shen Dongdong, Wang Haitao, Jiang Ying and Chen Xing, next-item recommendation that fuses a knowledge graph with long-
+and short-term preference (in Chinese). Section numbers are that paper's. Its item vectors (3.2) come from the embed
+stage.
+"""
 
 from typing import Any
 
@@ -18,7 +23,6 @@ from nextitem.models.layers.basic import Dropout, unit
 from nextitem.models.layers.batch import Batch
 from nextitem.models.layers.item_table import ItemTable
 from nextitem.models.neural import Length, NeuralConfig, NeuralModel
-from nextitem.models.sequential.lstm import BiLSTM
 
 _LOOK_BACK = 4  # liked items are sought among this many times `long_length` events
 _ROWS = 16  # rows come in multiples of this, since the LSTM's kernel is compiled and kept for each shape
@@ -43,14 +47,33 @@ class Config(NeuralConfig, PaperConfig):
         long_term = ("long_dim", "long_layers", "min_rating", "liked_actions")
         return [Need(long_term, "a `long_length` above 0", self.long_length > 0)]
 
-    def data_needs(self, view: View) -> list[Need]:
-        return [Need(("min_rating",), "events with ratings", view.log.ratings is not None)]
+
+class BiLSTM(nn.Module):
+    """Over rows that are padded on the right, since torch's fast kernels take no packed sequences on a CPU."""
+
+    def __init__(self, input_dim: int, dim: int, layers: int) -> None:
+        super().__init__()
+        widths = [input_dim] + [2 * dim] * (layers - 1)
+        self.ahead, self.back = (nn.ModuleList(nn.LSTM(width, dim) for width in widths) for _ in range(2))
+
+    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
+        """[steps, rows, input_dim] -> [rows, 2 * dim]: the mean over each row's steps, or 0 if it has none."""
+        steps, rows = torch.arange(len(x), device=x.device)[:, None], torch.arange(x.shape[1], device=x.device)
+        real = steps < lengths
+        mirror = (torch.where(real, lengths - 1 - steps, steps) * len(rows) + rows).flatten()
+
+        def mirrored(values: Tensor) -> Tensor:
+            return values.flatten(0, 1).index_select(0, mirror).view_as(values)
+
+        for ahead, back in zip(self.ahead, self.back, strict=True):
+            x = torch.cat([ahead(x)[0], mirrored(back(mirrored(x))[0])], 2)
+        return (x * (real / lengths.clamp_min(1).to(x.dtype))[..., None]).sum(0)
 
 
 class PDNN(NeuralModel):
     config: Config
     name = "pdnn"
-    citation = "KG + PDNN: long- and short-term preference over knowledge graph embeddings"
+    citation = "Shen et al., Next-Item Recommendation with a Knowledge Graph and Long- and Short-Term Preference"
     search_space = {"dim": [64, 96, 128], "short_length": [5, 10, 20], "dropout": Range(0, 0.4), "scale": Range(8, 20)}
     requires = frozenset({"vectors"})
     embedding = {"method": "kg-item2vec", "dim": 64}
@@ -64,23 +87,30 @@ class PDNN(NeuralModel):
     def defaults(cls, profile: Profile) -> dict[str, Any]:
         return {"train": {"epochs": profile.epochs(6), "learning_rate": 0.008} | profile.long_schedule(10)}
 
+    @classmethod
+    def data_needs(cls, view: View) -> list[Need]:
+        return [Need(("min_rating",), "events with ratings", view.log.ratings is not None)]
+
     def build(self) -> None:
         config, width = self.config, self.sizes.vector_dim
         self.items = ItemTable(self.sizes.items, width).requires_grad_(not config.frozen)
         self.dropout = Dropout(config.dropout)
         self.short = nn.LSTM(width, config.dim)
         self.long = BiLSTM(width, config.long_dim, config.long_layers) if config.long_length else None
-        self.fuse = nn.Linear(config.dim + 2 * config.long_dim * bool(config.long_length), width)
+        self.fuse = nn.Linear(config.dim + (2 * config.long_dim if config.long_length else 0), width)
         self.liked = np.ones(self.sizes.actions + 1, bool)  # the last is for unknown
 
     def learn(self, inputs: Inputs) -> None:
         assert inputs.vectors is not None
         super().learn(inputs)
         known = np.flatnonzero(inputs.vectors.any(1))
-        centred = inputs.vectors[known] - inputs.vectors[known].mean(0) * (not self.config.frozen)
-        self.items.weight.data[torch.from_numpy(known)] = torch.from_numpy(unit_rows(centred)) * 0.5
+        vectors = inputs.vectors[known]
+        if not self.config.frozen:
+            vectors = vectors - vectors.mean(0)
+        self.items.weight.data[torch.from_numpy(known)] = torch.from_numpy(unit_rows(vectors)) * 0.5
         if self.config.liked_actions is not None:
-            actions, liked = inputs.view.rules.actions, [name.strip().lower() for name in self.config.liked_actions]
+            actions = inputs.view.rules.actions
+            liked = [name.strip().lower() for name in self.config.liked_actions]
             for name in set(liked) - set(actions):
                 raise unknown("action in model.liked_actions", name, actions)
             self.liked[:-1] = [name in liked for name in actions]
@@ -95,6 +125,7 @@ class PDNN(NeuralModel):
         divides = shared if self.training else own  # where the long term ends and the short term begins
         starts = own if config.exact else divides
 
+        # The short term (3.3.1).
         firsts = changes(starts)
         rows = np.cumsum(firsts) - 1
         lengths = np.maximum.reduceat(queries.ends - starts, np.flatnonzero(firsts))
@@ -103,7 +134,7 @@ class PDNN(NeuralModel):
         ends = (queries.ends - starts - 1) * states.shape[1] + rows
         preference = states.flatten(0, 1).index_select(0, batch.tensor(ends))
 
-        if self.long is not None:
+        if self.long is not None:  # the long term (3.3.2)
             firsts = changes(divides)
             events, lengths = self._liked_before(queries, queries.starts[firsts], divides[firsts])
             long = self.long(self._read(batch, events), batch.tensor(np.pad(lengths, (0, -len(lengths) % _ROWS))))
@@ -122,7 +153,8 @@ class PDNN(NeuralModel):
         """The latest liked events of each stretch, oldest first, as [steps, stretches]; and how many each has."""
         log, most = queries.log, self.config.long_length
         events = ends[:, None] - np.arange(_LOOK_BACK * most, 0, -1)
-        liked, events = events >= starts[:, None], np.maximum(events, starts[:, None])
+        liked = events >= starts[:, None]
+        events = np.maximum(events, starts[:, None])
         if log.ratings is not None:
             liked &= ~(log.ratings[events] < self.config.min_rating)
         if log.actions is not None:

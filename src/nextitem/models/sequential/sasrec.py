@@ -7,7 +7,7 @@ from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from nextitem.base.settings import Need, Rate
+from nextitem.base.settings import Rate
 from nextitem.models.base import Profile, Range
 from nextitem.models.layers.basic import Dropout
 from nextitem.models.layers.batch import Batch
@@ -23,15 +23,13 @@ class Config(NeuralConfig):
     widening: PositiveInt = 2  # of the feed-forward layers
     dropout: Rate = 0.25
     distance_bias: bool = True  # attention falls with distance, each head at its own rate; the paper has none
+    for_earlier_events = ("heads", "distance_bias")
 
     @model_validator(mode="after")
     def _heads_share_dim(self) -> Self:
         if self.dim % self.heads:
             raise ValueError("dim must be a multiple of heads")
         return self
-
-    def needs(self) -> list[Need]:
-        return [Need(("heads", "distance_bias"), "a `max_length` above 1", self.max_length > 1)]
 
 
 class Block(nn.Module):

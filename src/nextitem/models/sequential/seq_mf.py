@@ -3,25 +3,22 @@
 from pydantic import PositiveInt
 from torch import Tensor
 
-from nextitem.base.settings import Need
 from nextitem.models.layers.batch import Batch
-from nextitem.models.layers.factorised import Factorised, recent_mean
+from nextitem.models.layers.grid import recent_mean
 from nextitem.models.layers.item_table import ItemTable
 from nextitem.models.neural import NeuralConfig
+from nextitem.models.sequential.factorised import Factorised
 
 
 class Config(NeuralConfig):
     recent: PositiveInt = 2
-
-    def needs(self) -> list[Need]:
-        return [Need(("recent",), "a `max_length` above 1", self.max_length > 1)]
+    for_earlier_events = ("recent",)
 
 
 class SeqMF(Factorised):
     config: Config
     name = "seq-mf"
     citation = "A baseline of the KG + PDNN paper"
-    has_only_tables = True
 
     def build(self) -> None:
         self.items = ItemTable(self.sizes.items, self.config.dim)

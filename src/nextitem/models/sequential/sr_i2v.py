@@ -1,27 +1,29 @@
-"""SR-I2V: the items nearest to an intent vector, a recency-weighted mean of the session's item2vec vectors."""
+"""SR-I2V: the items nearest to an intent vector, a recency-weighted mean of the session's item2vec vectors.
+
+Chen Enhua and Fang Baofu, a session-based recommendation algorithm based on item embedding vectors (in Chinese).
+Its section 2 has the intent vector, u = sum of alpha^k v_k / sum of alpha^k; the geometric weights are our choice.
+The skip-gram vectors v (section 1.2) come from the embed stage.
+"""
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from nextitem.base.settings import Need, Settings
 from nextitem.data.arrays import unit_rows
 from nextitem.data.queries import Queries
-from nextitem.models.base import Model, Range
+from nextitem.models.base import HistoryConfig, Model, Range
 from nextitem.models.inputs import Inputs
 
 
-class Config(Settings):
+class Config(HistoryConfig):
     alpha: float = Field(2.1, ge=1)  # each item weighs this many times the one before it
     max_length: PositiveInt = 200
-
-    def needs(self) -> list[Need]:
-        return [Need(("alpha",), "a `max_length` above 1", self.max_length > 1)]
+    for_earlier_events = ("alpha",)
 
 
 class SRI2V(Model):
     config: Config
     name = "sr-i2v"
-    citation = "SR-I2V: session-based recommendation with items as words"
+    citation = "Chen and Fang, Session-based Recommendation Algorithm Based on Item Embedding Vectors"
     search_space = {"alpha": Range(1, 4)}
     requires = frozenset({"vectors"})
     stored = ("directions", "norms")

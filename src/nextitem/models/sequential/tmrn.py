@@ -1,4 +1,9 @@
-"""TMRN: a GRU's state is refined by one hop of attention for each level of the taxonomy, from coarse to fine."""
+"""TMRN: a GRU's state is refined by one hop of attention for each level of the taxonomy, from coarse to fine.
+
+Jin Huang, Zhaochun Ren, Wayne Xin Zhao, Gaole He, Ji-Rong Wen and Daxiang Dong, WSDM 2019. With h_t the GRU's state,
+and M_k the last A items joined with their categories at level k: v_0 = tanh(W h_t), o_k = softmax(M_k v_(k-1)) M_k and
+v_k = MLP([v_(k-1); o_k]).
+"""
 
 from typing import Any
 
@@ -27,12 +32,10 @@ class Config(NeuralConfig, PaperConfig):
     taxonomy: bool = True  # false keeps the hops, over the items alone
     dropout: Rate = 0.4
     scale: PositiveFloat | None = 12  # the logit is the cosine times this; null gives the plain inner product
+    for_earlier_events = ("memory",)
 
     def needs(self) -> list[Need]:
-        return [
-            Need(("memory", "taxonomy"), "`hops` above 0", self.hops > 0),
-            Need(("memory",), "a `max_length` above 1", self.max_length > 1),
-        ]
+        return [Need(("memory", "taxonomy"), "`hops` above 0", self.hops > 0), *super().needs()]
 
 
 class TMRN(NeuralModel):
@@ -51,8 +54,8 @@ class TMRN(NeuralModel):
 
     def build(self) -> None:
         config, d = self.config, self.config.dim
-        self.levels = config.hops * config.taxonomy
-        category_dim = self.sizes.vector_dim * bool(self.levels)
+        self.levels = config.hops if config.taxonomy else 0
+        category_dim = self.sizes.vector_dim if self.levels else 0
         width = d + category_dim  # of a memory's slot
         self.items = ItemTable(self.sizes.items, d)
         self.dropout = Dropout(config.dropout)
@@ -105,23 +108,26 @@ class TMRN(NeuralModel):
     @torch.no_grad()
     def explain(self, query: Queries, item: int, name: Namer) -> list[Evidence]:
         """Each hop's attention, summed by the category at its level; or by item, without the taxonomy."""
-        batch, found = Batch.latest(query, self.config.max_length, self.device), []
+        batch = Batch.latest(query, self.config.max_length, self.device)
         items = batch.items.numpy()
+        found = []
         for level, attention in enumerate(self._reason(batch)[1]):
-            weights, keys = attention[0, -1].numpy(), self.paths[items, level].numpy() if self.levels else items
-            label = [*self.names["categories"], "(no category)"].__getitem__ if self.levels else name
-            groups = ((label(key), (keys == key) & (weights > 0)) for key in np.unique(keys).tolist())
-            kind = f"Attention at level {level + 1}"
-            found += strongest(
-                Evidence(kind, text, float(weights[mask].sum()), tuple(dict.fromkeys(items[mask].tolist())))
-                for text, mask in groups
-            )
+            weights = attention[0, -1].numpy()
+            keys = self.paths[items, level].numpy() if self.levels else items
+            groups = []
+            for key in np.unique(keys).tolist():
+                label = [*self.names["categories"], "(no category)"][key] if self.levels else name(key)
+                mask = (keys == key) & (weights > 0)
+                members = tuple(dict.fromkeys(items[mask].tolist()))
+                groups.append(Evidence(f"Attention at level {level + 1}", label, float(weights[mask].sum()), members))
+            found += strongest(groups)
         return found + super().explain(query, item, name)
 
     def _reason(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
         """The users' vectors, and each hop's attention."""
         items, *categories = (self.dropout(self._scaled(part)) for part in self._parts(batch.items))
-        found, attention = [self.gru(items, batch)], []
+        found = [self.gru(items, batch)]
+        attention = []
         if self.hops:
             # A queue of the last A slots is a band in the causal mask, so all steps reason at once.
             grid = Grid(batch)
@@ -131,5 +137,6 @@ class TMRN(NeuralModel):
                 memory = grid.pack(torch.cat([items, *categories[level : level + 1]], 1))
                 weights = torch.baddbmm(mask, grid.pack(query), memory.mT).softmax(-1)
                 attention.append(weights)
-                found.append(query := hop(torch.cat([query, grid.unpack(weights @ memory)], 1)).tanh())
+                query = hop(torch.cat([query, grid.unpack(weights @ memory)], 1)).tanh()
+                found.append(query)
         return self._scaled(self.user(batch.at_cases(torch.cat(found, 1)))) * (self.config.scale or 1), attention
