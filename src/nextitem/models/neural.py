@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from itertools import chain
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -37,12 +37,6 @@ class SideTask(NamedTuple):
     pretraining_steps: int
 
 
-class TrainingNetwork(nn.Module):
-    """Layers that only training needs. A saved model holds their results."""
-
-    task: SideTask | None = None
-
-
 class NeuralConfig(HistoryConfig):
     """The settings that every neural model has.
 
@@ -68,12 +62,11 @@ class NeuralModel(Model, nn.Module):
     config: NeuralConfig
     takes_content = True
     match: Match | None = None
-    training_network: TrainingNetwork | None
+    side_task: SideTask | None = None  # a second loss, which `learn` may set
 
     def __init__(self, config: Settings, sizes: Sizes) -> None:
         super().__init__(config, sizes)
         self._catalogue: Tensor | None = None
-        self.training_network = None
         self.build()
 
     @abstractmethod
@@ -122,11 +115,6 @@ class NeuralModel(Model, nn.Module):
         """
         candidates = self.item_vectors(batch.tensor(items))
         return self.encode(batch), candidates
-
-    @property
-    def side_task(self) -> SideTask | None:
-        """A second loss to train with, if any."""
-        return self.training_network.task if self.training_network else None
 
     @property
     def device(self) -> torch.device:
@@ -182,7 +170,6 @@ class NeuralModel(Model, nn.Module):
         Args:
             state: What `state` returned.
         """
-        self.training_network = None
         for table in self._item_tables().values():
             table.content = None
         super().restore(state)
@@ -191,3 +178,29 @@ class NeuralModel(Model, nn.Module):
 
     def _item_tables(self) -> dict[str, ItemTable]:
         return {name: layer for name, layer in self.named_modules() if isinstance(layer, ItemTable)}
+
+
+class Folded(NeuralModel):
+    """A model whose item vectors come from layers that only training needs. It saves their results in their place."""
+
+    training_network: Any  # set by `learn`, and None in a restored model
+    catalogue: Tensor
+    resumable = False
+
+    @abstractmethod
+    def fold(self) -> None:
+        """Compute `catalogue`, and whatever else is saved, from the training network."""
+
+    @torch.no_grad()
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.training_network and not mode:
+            self.fold()
+        return self
+
+    def item_vectors(self, items: Tensor) -> Tensor:
+        return self.catalogue.index_select(0, items)
+
+    def restore(self, state: Arrays) -> None:
+        self.training_network = self.side_task = None
+        super().restore(state)

@@ -54,7 +54,6 @@ class Collaborative(GraphModel, Personal):
 
     def attended(self) -> Attended:
         network = self.training_network
-        assert isinstance(network, Propagation)
         return Attended(network.knowledge.triples, network.field, network.first_attention())
 
 

@@ -1,6 +1,6 @@
 """Triples arranged for sums over each head's own, in memory that grows with the edges and never with edges x d."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,15 +19,13 @@ class Edges:
         self, heads: np.ndarray, offsets: np.ndarray, relations: np.ndarray, tails: np.ndarray, device: torch.device
     ) -> None:
         """`heads` [H] and `tails` [E] are places among the nodes. Every head has an edge."""
-        self._device, self._tails, self._owners = device, tails, owners_of(offsets)
+        self._tensor = partial(on_device, device=device)
+        self._tails, self._owners = tails, owners_of(offsets)
         runs = run_offsets(changes(self._owners, relations))
         self.heads, self.offsets, self.tails = map(self._tensor, (heads, offsets, tails))
         self.owners, self.runs = self._tensor(self._owners), self._tensor(owners_of(runs))  # each [E]
         self.run_owners, self.run_relations = self._tensor(self._owners[runs[:-1]]), self._tensor(relations[runs[:-1]])
         self.run_offsets = self._tensor(np.searchsorted(runs, offsets))
-
-    def _tensor(self, indices: np.ndarray) -> Tensor:
-        return on_device(indices, self._device)
 
     @cached_property
     def by_tail(self) -> tuple[Tensor, Tensor, Tensor]:

@@ -3,7 +3,7 @@
 Sun Wei, Shen Jianfang and Chen Pinghua (in Chinese). Section and equation numbers are that paper's.
 """
 
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -22,13 +22,12 @@ from nextitem.models.graph.paths import Attended, GraphModel
 from nextitem.models.graph.walked import WalkConfig, WalkGate, most_visited
 from nextitem.models.inputs import Inputs
 from nextitem.models.layers.basic import Dropout, unit
-from nextitem.models.layers.batch import Batch
+from nextitem.models.layers.batch import Batch, Prefixes
 from nextitem.models.layers.device import on_device
-from nextitem.models.layers.prefixes import Prefixes
 from nextitem.models.layers.recurrent import GRU
 from nextitem.models.layers.repeats import Bonus, RepeatConfig
 from nextitem.models.layers.session_graph import GatedStep, SessionGraphs
-from nextitem.models.neural import NeuralConfig, TrainingNetwork
+from nextitem.models.neural import NeuralConfig
 
 
 class Config(NeuralConfig, AttentionConfig, WalkConfig, RepeatConfig, PaperConfig):
@@ -56,13 +55,12 @@ class Config(NeuralConfig, AttentionConfig, WalkConfig, RepeatConfig, PaperConfi
         ]
 
 
-class Items(TrainingNetwork):
+class Items(nn.Module):
     """Item vectors from the multimodal graph (3.3.3), with the entities of the biased walks (3.3.4) gated in."""
 
     def __init__(self, config: Config, inputs: Inputs) -> None:
         super().__init__()
         self.knowledge = Knowledge(config, inputs)
-        self.task = self.knowledge.task
         self.gate = None
         if config.walk_entities and inputs.graph and config.triples:
             self.gate = WalkGate(config.dim, config.walk_dim)
@@ -85,13 +83,10 @@ class MMKS(GraphModel):
     search_space = {"dim": [64, 100], "kg_depth": [1, 2], "dropout": Range(0, 0.5), "scale": Range(8, 20)}
     requires = frozenset({"graph"})
     optional = ("text", "image")
-    resumable = False
     paper = {
         **{"kg_depth": 2, "walk_dim": 100, "hidden": 0, "dropout": 0, "scale": None, "repeat_bonus": (0, 0)},
         "train": {"loss": "bce", "batch_size": 128, "learning_rate": 0.001, "item_learning_rate": 0.1, "l2": 1e-5},
     }
-    training_network: Items | None
-    catalogue: Tensor
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
@@ -133,27 +128,20 @@ class MMKS(GraphModel):
         if self.config.actions and not self.sizes.actions and inputs.view.name == "train":
             notes.info("The events have no actions, so mmks reads the items alone.")
         self.training_network = Items(self.config, inputs)
+        self.side_task = self.training_network.knowledge.task
 
-    @torch.no_grad()
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        if self.training_network and not mode:
-            chunks = np.array_split(np.arange(self.sizes.items), -(-self.sizes.items // 8192))
-            self.catalogue = self._scaled(torch.cat([self.training_network(items) for items in chunks]))
-        return self
+    def fold(self) -> None:
+        chunks = np.array_split(np.arange(self.sizes.items), -(-self.sizes.items // 8192))
+        self.catalogue = self._scaled(torch.cat([self.training_network(items) for items in chunks]))
 
     def _scaled(self, vectors: Tensor) -> Tensor:
         return unit(vectors) if self.config.scale else vectors
 
     def vectors(self, batch: Batch, items: np.ndarray) -> tuple[Tensor, Tensor]:
-        assert self.training_network is not None
         distinct, places = np.unique(np.append(items, batch.queries.log.items[batch.events]), return_inverse=True)
         found = self._scaled(self.training_network(distinct)).index_select(0, batch.tensor(places))
         candidates, history = found.tensor_split([len(items)])
         return self.preferences(history, batch)[0], candidates
-
-    def item_vectors(self, items: Tensor) -> Tensor:
-        return self.catalogue.index_select(0, items)
 
     def encode(self, batch: Batch) -> Tensor:
         return self.preferences(self.item_vectors(batch.items), batch)[0]
@@ -194,7 +182,6 @@ class MMKS(GraphModel):
         return self.gate(queries, items, self.config.scale or 1)
 
     def attended(self) -> Attended | None:
-        assert self.training_network is not None
         return self.training_network.knowledge.attended(self.sizes.items)
 
     @torch.no_grad()

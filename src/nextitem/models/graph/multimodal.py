@@ -15,7 +15,6 @@ from nextitem.models.graph.paths import Attended
 from nextitem.models.graph.translation import Translation, TranslationConfig
 from nextitem.models.graph.triples import Neighbourhoods, Triples
 from nextitem.models.inputs import Inputs
-from nextitem.models.neural import TrainingNetwork
 
 
 class GraphConfig(ModalityConfig, TranslationConfig):
@@ -68,7 +67,7 @@ class KGAttention(nn.Module):
         return found.addmm_(nodes.index_select(0, edges.heads), (self.combine.weight[:, :dim] + of_head).T)
 
 
-class Knowledge(TrainingNetwork):
+class Knowledge(nn.Module):
     def __init__(self, config: GraphConfig, inputs: Inputs, people: int = 0, tuned: Modalities | None = None) -> None:
         """`tuned` takes the place of the run's fixed text and picture vectors."""
         super().__init__()

@@ -13,7 +13,7 @@ from nextitem.data.arrays import NO_ITEMS, offsets_of
 from nextitem.data.queries import Queries
 from nextitem.models.evidence import Evidence, Namer, latest_items, of_losses, removal_losses, strongest
 from nextitem.models.graph.triples import Field, Triples
-from nextitem.models.neural import NeuralModel
+from nextitem.models.neural import Folded
 
 _PREFIX, _HISTORY = "links.", 200
 
@@ -53,7 +53,7 @@ def _links(attended: Attended | None, items: int) -> Links:
     return Links(offsets, relations[kept].astype(np.int32), tails.astype(np.int32), shares)
 
 
-class GraphModel(NeuralModel):
+class GraphModel(Folded):
     """Keeps its first layer's attention when it is saved, since the layers themselves are not."""
 
     _links: Links

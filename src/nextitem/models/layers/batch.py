@@ -1,14 +1,13 @@
 """Histories as tensors: unpadded windows of events, each read once for all the cases that end in it."""
 
-from __future__ import annotations
-
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from nextitem.data.arrays import changes, offsets_of, ranges, run_offsets
+from nextitem.data.arrays import changes, offsets_of, owners_of, ranges, run_offsets
 from nextitem.data.queries import Queries
 from nextitem.models.layers.device import on_device
 
@@ -34,7 +33,7 @@ class Batch:
         self.case_tokens = np.repeat(self.offsets[:-1], np.diff(cases)) + self.case_lengths - 1  # [C]
 
     @classmethod
-    def latest(cls, queries: Queries, max_length: int, device: torch.device) -> Batch:
+    def latest(cls, queries: Queries, max_length: int, device: torch.device) -> Self:
         """Return a batch in which each case reads its own latest events.
 
         Args:
@@ -72,3 +71,79 @@ class Batch:
         if np.array_equal(self.case_tokens, np.arange(len(self.events))):
             return tokens
         return tokens.index_select(0, self.tensor(self.case_tokens))
+
+
+class Grid:
+    """A batch as R rows of W slots, for attention. Short windows share a row, so that little of it is padding."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.width = width = int(batch.lengths.max())
+        order = np.argsort(-batch.lengths, kind="stable")
+        firsts, free = [], 0
+        for length in batch.lengths[order].tolist():
+            if free % width + length > width:
+                free += -free % width
+            firsts.append(free)
+            free += length
+        self.rows = -(-free // width)
+        slots = np.repeat(np.array(firsts)[np.argsort(order)], batch.lengths) + batch.steps
+        # An empty slot borrows token 0, as a window of its own that nothing reads.
+        tokens, steps = np.zeros((2, self.rows * width), np.int64)
+        tokens[slots], steps[slots] = np.arange(len(slots)), batch.steps
+        self._slots, self._tokens, self._steps = map(batch.tensor, (slots, tokens, steps))
+
+    def pack(self, tokens: Tensor) -> Tensor:
+        """[T, d] -> [R, W, d]"""
+        return tokens.index_select(0, self._tokens).view(self.rows, self.width, -1)
+
+    def unpack(self, grid: Tensor) -> Tensor:
+        """[R, W, d] -> [T, d]"""
+        return grid.reshape(self.rows * self.width, -1).index_select(0, self._slots)
+
+    @cached_property
+    def distance(self) -> Tensor:
+        """[W, W]: how many steps the column lies before the row."""
+        steps = torch.arange(self.width, device=self._steps.device)
+        return steps[:, None] - steps
+
+    @cached_property
+    def visible(self) -> Tensor:
+        """[R, W, W]: true where the column is the row's own token, or an earlier one of its window."""
+        return (self.distance >= 0) & (self.distance <= self._steps.view(self.rows, self.width, 1))
+
+    @cached_property
+    def mask(self) -> Tensor:
+        """[R, W, W]: to add to attention logits."""
+        return torch.where(self.visible, 0.0, -torch.inf)
+
+
+def recent_mean(tokens: Tensor, batch: Batch, span: int) -> Tensor:
+    """[T, d] -> [C, d]: the mean of each case's last `span` tokens."""
+    grid = Grid(batch)
+    weights = (grid.visible & (grid.distance < span)).to(tokens.dtype)
+    return batch.at_cases(grid.unpack(weights / weights.sum(-1, keepdim=True) @ grid.pack(tokens)))
+
+
+class Prefixes:
+    """P pairs of a case and a token, by case and then oldest first, for layers that read a token anew for each case."""
+
+    def __init__(self, batch: Batch) -> None:
+        lengths = batch.case_lengths
+        self.cases = owners_of(offsets_of(lengths))
+        self.tokens = ranges(batch.case_tokens - lengths + 1, lengths)
+        self._cases, self._tokens, self._lengths = map(batch.tensor, (self.cases, self.tokens, lengths))
+
+    def of_tokens(self, values: Tensor) -> Tensor:
+        """[T, d] -> [P, d]"""
+        return values.index_select(0, self._tokens)
+
+    def of_cases(self, values: Tensor) -> Tensor:
+        """[C, d] -> [P, d]"""
+        return values.index_select(0, self._cases)
+
+    def sum(self, values: Tensor) -> Tensor:
+        """[P, d] -> [C, d]"""
+        return values.new_zeros(len(self._lengths), values.shape[1]).index_add_(0, self._cases, values)
+
+    def mean(self, values: Tensor) -> Tensor:
+        return self.sum(values) / self._lengths[:, None]

@@ -3,12 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
 from pydantic import PositiveInt
-from torch import Tensor
+from torch import Tensor, nn
 
 from nextitem.base.console import notes
 from nextitem.base.storage import Arrays
@@ -17,10 +17,9 @@ from nextitem.data.split import View
 from nextitem.models.base import Profile
 from nextitem.models.inputs import Inputs
 from nextitem.models.layers.basic import Table
-from nextitem.models.layers.batch import Batch
-from nextitem.models.layers.grid import recent_mean
+from nextitem.models.layers.batch import Batch, recent_mean
 from nextitem.models.layers.item_table import ItemTable
-from nextitem.models.neural import NeuralConfig, NeuralModel, TrainingNetwork
+from nextitem.models.neural import Folded, NeuralConfig, SideTask
 
 SOFTMAX = {"loss": "softmax", "negatives": 256, "shared_negatives": True}  # in place of BPR
 
@@ -29,9 +28,10 @@ class PersonalConfig(NeuralConfig):
     dim: PositiveInt = 64
 
 
-class Network(TrainingNetwork):
+class Network(nn.Module):
     """Gives vectors for people, who are the view's sequences, and for items."""
 
+    task: SideTask | None = None
     knows_people = True
     reads_graph = False  # by itself, so that its item table need not add the entities
 
@@ -52,15 +52,12 @@ class Factors(Network):
         return self.people(people), self.items(items)
 
 
-class Personal(NeuralModel):
+class Personal(Folded):
     """A saved model is two tables. Whoever has no row in the first is the mean of their history's items."""
 
-    training_network: Network | None
     users: Tensor  # a row for each user, or 0; and a last one for strangers
-    catalogue: Tensor
     network_class: Callable[[Any, Inputs, int], Network]  # takes the settings, the inputs and the number of people
     train_defaults: dict[str, Any] = {}  # in place of those below
-    resumable = False
     search_space = {"dim": [32, 64, 128]}
 
     @classmethod
@@ -78,6 +75,7 @@ class Personal(NeuralModel):
         log = inputs.view.log
         users = np.full(len(log.lengths), -1) if log.users is None else log.users
         self.training_network = network = self.network_class(self.config, inputs, len(users))
+        self.side_task = network.task
         one_each = np.bincount(users + 1)[1:].max(initial=0) == 1
         if network.knows_people and not one_each and inputs.view.name == "train":
             notes.info("The sequences are not one per user, so a query is the mean of its history's items.")
@@ -91,22 +89,14 @@ class Personal(NeuralModel):
         return view.interactions, 1
 
     def vectors(self, batch: Batch, items: np.ndarray) -> tuple[Tensor, Tensor]:
-        assert self.training_network is not None
         return self.training_network(batch.tensor(batch.queries.sequences), batch.tensor(items))
 
-    @torch.no_grad()
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        if self.training_network and not mode:
-            self.training_network.refresh()
-            people, users = (torch.from_numpy(each).long().to(self.device) for each in (self._people, self._users))
-            vectors, self.catalogue = self.training_network(people, torch.arange(self.sizes.items, device=self.device))
-            rows = 1 + self.sizes.users * bool(len(users))
-            self.users = vectors.new_zeros(rows, vectors.shape[1]).index_copy_(0, users, vectors)
-        return self
-
-    def item_vectors(self, items: Tensor) -> Tensor:
-        return self.catalogue.index_select(0, items)
+    def fold(self) -> None:
+        self.training_network.refresh()
+        people, users = (torch.from_numpy(each).long().to(self.device) for each in (self._people, self._users))
+        vectors, self.catalogue = self.training_network(people, torch.arange(self.sizes.items, device=self.device))
+        rows = 1 + self.sizes.users if len(users) else 1
+        self.users = vectors.new_zeros(rows, vectors.shape[1]).index_copy_(0, users, vectors)
 
     def encode(self, batch: Batch) -> Tensor:
         history = self.catalogue[:, : self.users.shape[1]].index_select(0, batch.items)

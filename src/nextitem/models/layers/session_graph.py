@@ -6,8 +6,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
 from nextitem.data.arrays import changes, offsets_of, ranges
-from nextitem.models.layers.batch import Batch
-from nextitem.models.layers.prefixes import Prefixes
+from nextitem.models.layers.batch import Batch, Prefixes
 
 
 class SessionGraphs:

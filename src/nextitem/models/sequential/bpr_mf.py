@@ -9,8 +9,7 @@ from nextitem.data.queries import Queries
 from nextitem.data.split import View
 from nextitem.models.base import Profile
 from nextitem.models.inputs import Inputs
-from nextitem.models.layers.batch import Batch
-from nextitem.models.layers.grid import recent_mean
+from nextitem.models.layers.batch import Batch, recent_mean
 from nextitem.models.layers.personal import Factors, Personal, PersonalConfig
 from nextitem.models.sequential.factorised import Factorised
 
@@ -42,6 +41,5 @@ class BPRMF(Personal):
     def vectors(self, batch: Batch, items: np.ndarray) -> tuple[Tensor, Tensor]:
         if self.config.users:
             return super().vectors(batch, items)
-        assert isinstance(self.training_network, Factors)
         table = self.training_network.items
         return recent_mean(table(batch.items), batch, self.config.max_length), table(batch.tensor(items))

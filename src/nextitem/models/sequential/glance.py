@@ -10,8 +10,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from nextitem.models.base import Profile
-from nextitem.models.layers.batch import Batch
-from nextitem.models.layers.grid import Grid
+from nextitem.models.layers.batch import Batch, Grid
 from nextitem.models.layers.repeats import Bonus
 from nextitem.models.sequential.cosine import CosineConfig, CosineModel
 

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from nextitem.models.base import Profile
-from nextitem.models.layers.batch import Batch
-from nextitem.models.layers.prefixes import Prefixes
+from nextitem.models.layers.batch import Batch, Prefixes
 from nextitem.models.layers.recurrent import GRU
 from nextitem.models.sequential.cosine import CosineModel
 

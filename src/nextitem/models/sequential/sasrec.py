@@ -10,8 +10,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from nextitem.base.settings import Rate
 from nextitem.models.base import Profile, Range
 from nextitem.models.layers.basic import Dropout
-from nextitem.models.layers.batch import Batch
-from nextitem.models.layers.grid import Grid
+from nextitem.models.layers.batch import Batch, Grid
 from nextitem.models.layers.item_table import ItemTable
 from nextitem.models.neural import NeuralConfig, NeuralModel
 

@@ -3,8 +3,7 @@
 from pydantic import PositiveInt
 from torch import Tensor
 
-from nextitem.models.layers.batch import Batch
-from nextitem.models.layers.grid import recent_mean
+from nextitem.models.layers.batch import Batch, recent_mean
 from nextitem.models.layers.item_table import ItemTable
 from nextitem.models.neural import NeuralConfig
 from nextitem.models.sequential.factorised import Factorised

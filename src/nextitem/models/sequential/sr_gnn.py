@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from nextitem.models.layers.batch import Batch
-from nextitem.models.layers.prefixes import Prefixes
+from nextitem.models.layers.batch import Batch, Prefixes
 from nextitem.models.layers.repeats import Bonus
 from nextitem.models.layers.session_graph import GatedStep, SessionGraphs
 from nextitem.models.sequential.cosine import CosineConfig, CosineModel

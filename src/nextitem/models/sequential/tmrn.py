@@ -18,8 +18,7 @@ from nextitem.models.base import PaperConfig, Profile, Range
 from nextitem.models.evidence import Evidence, Namer, strongest
 from nextitem.models.inputs import Inputs
 from nextitem.models.layers.basic import Dropout, Table, unit
-from nextitem.models.layers.batch import Batch
-from nextitem.models.layers.grid import Grid
+from nextitem.models.layers.batch import Batch, Grid
 from nextitem.models.layers.item_table import ItemTable
 from nextitem.models.layers.recurrent import GRU
 from nextitem.models.neural import NeuralConfig, NeuralModel
