@@ -44,6 +44,7 @@ def figures(path, model, *settings):
         ("text", "cascade", "text", {"sessions": 600}),
     ],
 )
+@pytest.mark.slow
 def test_a_planted_signal_raises_recall_and_its_shuffle_does_not(tmp_path, signal, model, feature, sizes):
     path = planted(tmp_path / "raw", signal, **sizes)
     own = (
@@ -70,12 +71,14 @@ def test_a_planted_signal_raises_recall_and_its_shuffle_does_not(tmp_path, signa
         ("action", "actions", {"order": 1, "items": 60, "sessions": 2500}, "recall@1"),
     ],
 )
+@pytest.mark.slow
 def test_mmks_loses_a_tenth_without_the_planted_signal(tmp_path, signal, switch, sizes, metric):
     path, settings = planted(tmp_path / "raw", signal, **sizes), ["train.epochs=6", "evaluate.k=[1, 20]"]
     whole, without = (figures(path, "mmks", *settings, f"model.{switch}={on}")[metric] for on in ("true", "false"))
     assert without < 0.9 * whole
 
 
+@pytest.mark.slow
 def test_gru4rec_gains_from_actions(tmp_path):
     path, settings = (
         planted(tmp_path / "raw", "action", order=1, items=60, sessions=2500),
@@ -87,6 +90,7 @@ def test_gru4rec_gains_from_actions(tmp_path):
     assert given > 1.05 * without
 
 
+@pytest.mark.slow
 def test_tmrn_gains_from_the_taxonomy_and_pdnn_from_the_graph(tmp_path):
     path = planted(tmp_path / "raw", "taxonomy")
     for model, without in ("tmrn", "model.hops=0"), ("pdnn", "embed.method=item2vec"):
@@ -98,6 +102,7 @@ def test_tmrn_gains_from_the_taxonomy_and_pdnn_from_the_graph(tmp_path):
 
 
 @pytest.mark.parametrize(("model", "loss"), [("pdnn", "mse"), ("tmrn", "bpr")])
+@pytest.mark.slow
 def test_the_papers_own_settings_learn(tmp_path, model, loss):
     path = planted(tmp_path / "raw", "taxonomy")
     assert (
@@ -120,6 +125,7 @@ def test_shuffled_order_keeps_each_sequences_items_and_loses_their_order(shop):
 
 
 @pytest.mark.parametrize("model", ["glance", "cascade", "tmrn"])
+@pytest.mark.slow
 def test_items_with_content_and_no_events_are_recommended_on_request(tmp_path, model):
     path = planted(tmp_path / "raw", "taxonomy", sessions=400, items=1000)
     items = pl.read_csv(path / "items.csv")

@@ -52,6 +52,7 @@ def score(model, session, item):
         ("mkgat", "Attention along this path"),
     ],
 )
+@pytest.mark.slow
 def test_removing_the_evidence_lowers_the_score(trained, sessions, name, kind):
     model, losses = nextitem.load(trained(name)), []
     for session in sessions:
@@ -137,6 +138,7 @@ def test_the_allowed_items_come_as_lines_or_as_a_table(trained, sessions, tmp_pa
         assert sorted(line.split(",")[2] for line in lines[1:]) == allowed
 
 
+@pytest.mark.slow
 def test_actions_and_ratings_reach_the_model(trained, sessions):
     model, session = nextitem.load(trained("mmks")), sessions[0][:2]
     assert model.recommend(session, actions=["view", "Cart"]) != model.recommend(session, actions=["view", None])

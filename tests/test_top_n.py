@@ -32,6 +32,7 @@ def pop(raw):
 @pytest.mark.parametrize(
     "name", ["item-knn", "ease", "bpr-mf", "nfm", "cke", "kgat", "mmgcn", "mkgat", "vmkgat", "glance"]
 )
+@pytest.mark.slow
 def test_a_model_beats_popularity_and_its_lists_by_user_reproduce_its_recall(raw, pop, name, tmp_path):
     metrics = fit(raw, "table", name, tmp_path, [*TOP_N, "train.epochs=6"])
     assert metrics["recall@20"] > 1.5 * pop["recall@20"]
@@ -56,11 +57,13 @@ def test_a_model_beats_popularity_and_its_lists_by_user_reproduce_its_recall(raw
         ("mmks", ["model.paper=true"]),
     ],
 )
+@pytest.mark.slow
 def test_the_papers_settings_and_ablations_learn(raw, pop, name, settings, tmp_path):
     metrics = fit(raw, "table", name, tmp_path, [*TOP_N, "train.epochs=5", "train.refit=false", *settings])
     assert metrics["recall@20"] > 1.2 * pop["recall@20"]
 
 
+@pytest.mark.slow
 def test_queries_by_user(raw, tmp_path):
     fit(raw, "table", "bpr-mf", tmp_path, [*TOP_N, "train.epochs=3"])
     model = nextitem.load(tmp_path)

@@ -163,6 +163,7 @@ def test_dropout_keeps_the_mean():
     [{"loss": "bpr"}, {"loss": "bpr-max"}, {"loss": "bce"}, {"negatives": 32}, {"precision": "bfloat16"}],
     ids=str,
 )
+@pytest.mark.slow
 def test_each_way_of_training_learns(split, values):
     view = split.view("train")
     cases, model = split.cases(VALID, view.items), fit(split, epochs=6, **values).model
@@ -225,6 +226,7 @@ def test_events_that_are_targets_only_never_reach_the_model(split):
     assert cases.lengths.min() == 1
 
 
+@pytest.mark.slow
 def test_a_refit_on_few_more_events_repeats_only_the_last_epochs(shop, tmp_path, caplog):
     caplog.set_level("INFO", "nextitem")
     split, _ = prepare(shop / "raw", tmp_path, sessions={"by": "user"}, split={"protocol": "leave-one-out"})

@@ -20,7 +20,7 @@ class TrainSettings(HardwareSettings):
     trials: PositiveInt = 1  # tune first, with this many; the first trial has the settings as they are
     refit: bool = True  # train again on train plus validation, for the number of epochs that validation chose
     monitor: Metric = "ndcg@20"
-    validation_cases: PositiveInt = 10_000  # each epoch is judged on a fixed sample of this size
+    validation_cases: PositiveInt = 10_000  # each epoch is validated on a fixed sample of this size
     epochs: PositiveInt = 5
     patience: PositiveInt = 5
     batch_size: PositiveInt = 2048  # cases per step

@@ -1,4 +1,4 @@
-"""Search a model's settings with Optuna. A trial trains on train and is judged on validation; none refits."""
+"""Search a model's settings with Optuna. A trial trains on train and is scored on validation; none refits."""
 
 import logging
 from collections.abc import Iterator
