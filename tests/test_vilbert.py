@@ -134,7 +134,7 @@ def test_the_recommender_tunes_each_of_the_last_three_layers(contents, pace):
     config, settings = Run("vmkgat", {"tuning_pace": pace}, {}).resolve(Profile.of(split.view("train")))
     inputs = RunFeatures("vmkgat", split, [contents / "graph", contents / "vilbert"], settings).inputs("train")
     trainer = Trainer(model_class("vmkgat"), config, inputs, settings)
-    streams = trainer.model.scaffold.knowledge.entities.modalities
+    streams = trainer.model.training_network.knowledge.entities.modalities
     tables = streams()
     pretrained, rows = read_vectors(contents / "vilbert" / "items.parquet", inputs.view.item_ids)
     np.testing.assert_allclose(torch.cat(tables, 1), pretrained[rows], atol=0.02)
