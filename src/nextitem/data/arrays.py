@@ -66,9 +66,35 @@ def stable_order(keys: np.ndarray) -> np.ndarray:
     return order
 
 
+def order_by(keys: Sequence[np.ndarray]) -> np.ndarray:
+    """A stable argsort by several integer keys, the first deciding."""
+    order = stable_order(keys[-1])
+    for key in reversed(keys[:-1]):
+        order = order[stable_order(key[order])]
+    return order
+
+
+def occurring(codes: np.ndarray, count: int) -> np.ndarray:
+    """Which of the first `count` numbers are among the codes, of which -1 is none."""
+    found = np.zeros(count + 1, bool)
+    found[codes] = True
+    return found[:-1]
+
+
+def count_distinct_pairs(first: np.ndarray, second: np.ndarray) -> int:
+    return int(np.count_nonzero(changes(_sorted_pairs(first, second))))
+
+
+def _sorted_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    keys = np.left_shift(first, 32, dtype=np.int64)
+    keys |= second
+    keys.sort()
+    return keys
+
+
 def distinct_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Ascending. Both must fit 31 bits."""
-    keys = np.sort(first.astype(np.int64) << 32 | second)
+    keys = _sorted_pairs(first, second)
     keys = keys[changes(keys)]
     return (keys >> 32).astype(np.int32), keys.astype(np.int32)
 

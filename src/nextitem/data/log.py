@@ -35,11 +35,11 @@ class Log:
 
     def count(self, mask: np.ndarray) -> np.ndarray:
         """How many events of each sequence the mask holds."""
-        return np.diff(offsets_of(mask)[self.offsets])
+        return np.diff(_running_count(mask)[self.offsets]).astype(np.int64)
 
     def count_before(self, mask: np.ndarray) -> np.ndarray:
         """For each event, how many earlier events of its sequence the mask holds."""
-        before = offsets_of(mask)
+        before = _running_count(mask)
         before[:-1] -= self.spread(before[self.offsets[:-1]])
         return before[:-1]
 
@@ -47,7 +47,9 @@ class Log:
     def opens_set(self) -> np.ndarray:
         """True at each event whose time differs from that of the one before it in its sequence."""
         assert self.times is not None
-        return changes(self.sequences, self.times)
+        opens = np.append(changes(self.times), True)
+        opens[self.offsets] = True
+        return opens[:-1]
 
     def set_starts(self) -> np.ndarray:
         """For each event, the first event of its sequence that has the same time."""
@@ -62,7 +64,7 @@ class Log:
 
     def keep(self, mask: np.ndarray) -> Log:
         """Only these events. Sequences keep their numbers, so some may be empty."""
-        return self if mask.all() else self.select(mask, offsets_of(mask)[self.offsets])
+        return self if mask.all() else self.select(mask, _running_count(mask)[self.offsets].astype(np.int64))
 
     def select(self, events: np.ndarray, offsets: np.ndarray) -> Log:
         optional = (None if column is None else column[events] for column in (self.actions, self.ratings, self.times))
@@ -105,3 +107,10 @@ class Log:
     def pop_from(cls, arrays: Arrays) -> Log:
         """Take a log's columns out of the arrays that were stored with `vars(log)`."""
         return cls(**{field.name: arrays.pop(field.name) for field in fields(cls) if field.name in arrays})
+
+
+def _running_count(mask: np.ndarray) -> np.ndarray:
+    """As `offsets_of`, in half the memory."""
+    counts = np.zeros(len(mask) + 1, np.int32)
+    counts[1:] = mask
+    return np.cumsum(counts, out=counts)

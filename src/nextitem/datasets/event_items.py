@@ -49,7 +49,8 @@ def with_event_values(
     def describe(column: str, place: pl.Expr) -> pl.DataFrame:
         usable = columns[column].is_not_null() if known is None else columns[column].is_not_null() & known
         chosen = rows.lazy().filter(usable).group_by("item").agg(pl.col("row").get(place)).sort("item").collect()
-        sheet = replace(columns, frame=columns.frame.select(ROW, FILE, column)[chosen["row"]])
+        values = columns.frame.select(ROW, FILE, column)[chosen["row"]]
+        sheet = replace(columns, frame=values.cast({pl.Categorical: pl.String}))
         return describe_items(chosen["item"], sheet, [column], title, settings, unreadable)
 
     pieces = [describe(column, pl.col("when").arg_min()).drop("title", strict=False) for column in columns.columns]

@@ -7,6 +7,8 @@ import numpy as np
 from nextitem.data.log import Log
 from nextitem.prepare.settings import SplitSettings
 
+TOO_SHORT = "the sequence is shorter than split.min_length"
+
 
 def apply_filters(log: Log, among: np.ndarray, settings: SplitSettings) -> tuple[np.ndarray, Counter[str]]:
     """Short sequences, rare items, then short sequences again. Only the events in `among` are counted."""
@@ -21,7 +23,7 @@ def apply_filters(log: Log, among: np.ndarray, settings: SplitSettings) -> tuple
     def drop_short() -> int:
         if settings.min_length == 1:
             return 0
-        return drop(log.spread(log.count(kept) < settings.min_length), "the sequence is shorter than split.min_length")
+        return drop(log.spread(log.count(kept) < settings.min_length), TOO_SHORT)
 
     drop_short()
     while settings.min_item_count > 1:

@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from nextitem.data.arrays import changes, stable_order
-from nextitem.prepare.ties import in_a_set, seeded_keys, shuffle_sets
+from nextitem.data.arrays import changes, offsets_of, order_by, ranges, run_offsets, stable_order
+from nextitem.prepare.ties import EventHashes, in_a_set, seeded_keys, shuffle_sets
 
 _BY_ID = 0.95  # the share of tied neighbours that must follow the ids
 _ENOUGH_TIES = 10
@@ -23,12 +23,22 @@ def sort_events(rows: np.ndarray, owners: np.ndarray, keys: list[np.ndarray]) ->
     for start, end in pairwise([*starts[changes(starts // _RUN)], len(rows)] if keys else []):
         groups, run_keys = np.cumsum(first[start:end]), [key[start:end] for key in sorted_keys]
         if any(((key[1:] < key[:-1]) & ~first[start + 1 : end]).any() for key in run_keys):
-            order = np.arange(end - start)
-            for key in [*reversed(run_keys), groups]:
-                order = order[stable_order(key[order])]
+            order = order_by([groups, *run_keys])
             for column in rows[start:end], *run_keys:
                 column[:] = column[order]
     return rows, first | changes(*sorted_keys) if keys else np.ones(len(rows), bool)
+
+
+def oldest_first(
+    rows: np.ndarray, first: np.ndarray, times: np.ndarray | None, hashes: EventHashes | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows with their sequences in the order in which those start, and the sequences' offsets."""
+    offsets = run_offsets(first)
+    first_rows = rows[offsets[:-1]]
+    starts = first_rows if times is None else times[first_rows]
+    order = order_by([starts, hashes.keys(first_rows)] if hashes else [starts])
+    lengths = np.diff(offsets)[order]
+    return rows[ranges(offsets[order], lengths)], offsets_of(lengths)
 
 
 def shuffle_ties_by_id(

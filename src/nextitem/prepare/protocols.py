@@ -11,10 +11,11 @@ import numpy as np
 
 from nextitem.base.errors import InputError
 from nextitem.base.settings import SECOND, microseconds
-from nextitem.data.arrays import changes, stable_order
+from nextitem.data.arrays import changes, occurring, stable_order
 from nextitem.data.log import Log
 from nextitem.data.seen import NOTHING_SEEN, Seen
 from nextitem.data.split import TEST, TRAIN, VALID
+from nextitem.prepare.filters import TOO_SHORT
 from nextitem.prepare.settings import SplitSettings
 
 
@@ -125,11 +126,9 @@ def standard(draft: Draft, settings: SplitSettings) -> None:
     draft.part = draft.log.spread(parts.astype(np.int8))
     draft.drop(draft.part < 0, "the session is dated on the cut itself")
 
-    seen = np.bincount(draft.log.items[draft.part == TRAIN], minlength=draft.log.items.max(initial=0) + 1) > 0
+    seen = occurring(draft.log.items[draft.part == TRAIN], draft.log.items.max(initial=0) + 1)
     draft.drop((draft.part == TEST) & ~seen[draft.log.items], "a test item that train lacks")
-    draft.drop(
-        draft.log.spread(draft.log.lengths < settings.min_length), "the sequence is shorter than split.min_length"
-    )
+    draft.drop(draft.log.spread(draft.log.lengths < settings.min_length), TOO_SHORT)
     _keep_newest_cases(draft, settings)
 
     dates = _session_dates(draft, settings)

@@ -39,10 +39,8 @@ class Sessions:
 
     def save(self, folder: Path) -> None:
         arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        write_arrays(
-            folder / "events.safetensors",
-            vars(self.log) | arrays | self.unread.arrays() | self.unread_by_owner.arrays("owner"),
-        )
+        unread = self.unread.arrays() | self.unread_by_owner.arrays("owner")
+        write_arrays(folder / "events.safetensors", vars(self.log) | arrays | unread)
         for name in _ID_LISTS:
             getattr(self, name).to_frame("id").write_parquet(folder / f"{name}.parquet", compression="lz4")
         write_manifest(folder / "record.json", self.record)
@@ -53,11 +51,6 @@ class Sessions:
         arrays = read_arrays(folder / "events.safetensors")
         ids = {name: pl.read_parquet(folder / f"{name}.parquet", glob=False)["id"] for name in _ID_LISTS}
         unread = {"unread": Seen.pop_from(arrays), "unread_by_owner": Seen.pop_from(arrays, "owner")}
-        fields: dict[str, Any] = {
-            "log": Log.pop_from(arrays),
-            "record": record,
-            **unread,
-            **arrays,
-            **ids,
-        }
-        return cls(**fields)
+        log = Log.pop_from(arrays)
+        fields: dict[str, Any] = unread | arrays | ids
+        return cls(log, record=record, **fields)

@@ -13,8 +13,7 @@ from nextitem.base.console import notes
 from nextitem.base.errors import InputError
 from nextitem.base.settings import Values
 from nextitem.base.storage import staged_folder, write_json
-from nextitem.data.arrays import distinct_pairs
-from nextitem.data.log import Log
+from nextitem.data.arrays import distinct_pairs, occurring
 from nextitem.data.seen import Seen
 from nextitem.data.split import CONTENT, TEST, TRAIN, VALID, Rules, Split
 from nextitem.datasets.content import read_catalogue_of, write_content_known_from
@@ -26,7 +25,7 @@ from nextitem.prepare.robots import drop_robots
 from nextitem.prepare.sessions import Sessions
 from nextitem.prepare.settings import SplitSettings
 from nextitem.prepare.summary import repeat_share, summarise
-from nextitem.prepare.vocabulary import number_catalogue, number_users
+from nextitem.prepare.vocabulary import number_actions, number_catalogue, number_users
 
 _RARE_REPEATS = 0.01
 
@@ -79,7 +78,8 @@ def make_split(
         if facts.reading.get("split", "none") != "none":
             raise InputError(f"columns.split would have no effect under the {settings.protocol} protocol. Remove one.")
         notes.info("The files have a split of their own, which split.protocol=given would follow.")
-    draft, held_out = _filtered(sessions, settings), None
+    draft = _filtered(sessions, settings)
+    held_out = None
     if hold_nothing and settings.protocol != "time":
         draft.part[:] = TRAIN
     elif settings.protocol == "impressions":
@@ -88,26 +88,29 @@ def make_split(
         PROTOCOLS[settings.protocol](draft, settings)
     drop_robots(draft, sessions.record["settings"])
     views = _views(draft, settings, hold_nothing)
-    if not hold_nothing:
-        _refuse_empty(draft, draft.is_case, views[0], settings)
-
-    # Items, users and actions keep their numbers when test joins training, so that training can go on from there.
+    is_case = draft.is_case
     is_test = draft.part == TEST
     if hold_nothing:
         draft.part[:] = TRAIN
+        in_train = in_refit = views[TEST]
+    else:
+        in_train, in_refit = views
+        _refuse_empty(draft, is_case, in_train, settings)
+
+    # Items, users and actions keep their numbers when test joins training, so that training can go on from there.
     catalogue = described(None if draft.table_rows is None else draft.table_rows[draft.part == TRAIN])
-    tiers = [np.bincount(draft.log.items[view], minlength=len(sessions.item_ids)) > 0 for view in views]
+    tiers = [occurring(draft.log.items[view], len(sessions.item_ids)) for view in views]
     numbers, item_ids, undescribed = number_catalogue(sessions.item_ids, tiers, catalogue)
     log = replace(draft.log, items=numbers[draft.log.items])
-    log, actions = _number_actions(log, sessions.record["actions"], is_test, hold_nothing)
-    user_ids, unread = sessions.user_ids, sessions.unread
+    log, actions = number_actions(log, sessions.record["actions"], is_test, hold_nothing)
+    user_ids = sessions.user_ids
+    unread = sessions.unread
     if log.users is not None:
         unread += draft.unread
         users, user_ids = number_users(log.users, log.count(~is_test) > 0, user_ids)
         log = replace(log, users=users[log.users])
         unread = Seen(*distinct_pairs(users[unread.users], numbers[unread.items]))
 
-    in_train, in_refit = (views[-1], views[-1]) if hold_nothing else views
     repeats = repeat_share(log.keep(in_train))
     rules = _rules(sessions, facts, settings, actions, repeats)
     in_order = pl.DataFrame({"item": item_ids})
@@ -116,7 +119,7 @@ def make_split(
         log,
         draft.part,
         draft.is_input,
-        draft.is_case,
+        is_case,
         in_train,
         in_refit,
         item_ids,
@@ -128,30 +131,19 @@ def make_split(
         retired=np.flatnonzero(in_order["item"].is_in(facts.retired).to_numpy()),
         undescribed=np.arange(len(item_ids) - undescribed, len(item_ids)),
     )
-    if hold_nothing:
-        return split, {}
-    return split, summarise(split, sessions.record, facts, settings.protocol, repeats, draft)
+    return split, {} if hold_nothing else summarise(split, sessions.record, facts, settings.protocol, repeats, draft)
 
 
 def _views(draft: Draft, settings: SplitSettings, hold_nothing: bool) -> list[np.ndarray]:
     """The events up to each part that pass the filters. Test is among them only if nothing is held out."""
-    views = [draft.part <= part for part in (TRAIN, VALID, TEST)[: 2 + hold_nothing]]
-    if settings.filter_first:
-        return views
-    filtered = [apply_filters(draft.log, view, settings) for view in views]
-    draft.dropped += filtered[1][1]
-    return [view for view, _ in filtered]
-
-
-def _number_actions(log: Log, names: list[str], is_test: np.ndarray, hold_nothing: bool) -> tuple[Log, list[str]]:
-    """An action that only test events have is unknown to a model that has not seen them."""
-    if log.actions is None:
-        return log, []
-    early, late = (np.bincount(log.actions[part] + 1, minlength=len(names) + 1)[1:] > 0 for part in (~is_test, is_test))
-    codes = np.concatenate([np.flatnonzero(early), np.flatnonzero(late & ~early & hold_nothing)])
-    numbers = np.full(len(names) + 1, -1, np.int16)
-    numbers[codes] = np.arange(len(codes))
-    return replace(log, actions=numbers[log.actions]), [names[code] for code in codes]
+    parts = (TRAIN, VALID, TEST) if hold_nothing else (TRAIN, VALID)
+    views = [draft.part <= part for part in parts]
+    if not settings.filter_first:
+        for part in parts:
+            views[part], dropped = apply_filters(draft.log, views[part], settings)
+            if part == VALID:
+                draft.dropped += dropped
+    return views
 
 
 def _rules(sessions: Sessions, facts: Facts, settings: SplitSettings, actions: list[str], repeats: float) -> Rules:
@@ -166,7 +158,7 @@ def _rules(sessions: Sessions, facts: Facts, settings: SplitSettings, actions: l
         actions=actions,
         reading=facts.reading,
         sessionize=sessions.record["settings"],
-        ties="ordered" if top_n else sessions.record.get("ties", "ordered"),
+        ties="ordered" if top_n else sessions.record["ties"],
         seen_by_user=bool(one_sequence_each) or settings.exclude_seen is True,
     )
 
@@ -174,7 +166,7 @@ def _rules(sessions: Sessions, facts: Facts, settings: SplitSettings, actions: l
 def _filtered(sessions: Sessions, settings: SplitSettings) -> Draft:
     part = np.zeros(len(sessions.log), np.int8) if sessions.parts is None else sessions.parts.copy()
     draft = Draft(sessions.log, sessions.is_input, sessions.is_target, part, sessions.clock, sessions.owners, Counter())
-    draft.as_sets = sessions.record.get("ties") == "set"
+    draft.as_sets = sessions.record["ties"] == "set"
     draft.table_rows = sessions.table_rows
     if settings.filter_first:
         kept, draft.dropped = apply_filters(draft.log, np.ones(len(draft.log), bool), settings)

@@ -5,22 +5,24 @@ from typing import Any
 import numpy as np
 
 from nextitem.base.settings import Values
-from nextitem.data.arrays import changes, stable_order
+from nextitem.data.arrays import changes, count_distinct_pairs, occurring
 from nextitem.data.log import Log
 from nextitem.data.split import TEST, TRAIN, VALID, Split
 from nextitem.datasets.tables import Facts
 from nextitem.prepare.protocols import Draft
+from nextitem.prepare.ties import in_a_set
 
 _TINY_TEST = 1000
 
 
 def repeat_share(log: Log) -> float:
     """The share of events that return to an item of their sequence. The same item at the same time counts once."""
-    pairs = log.sequences.astype(np.int64) * (int(log.items.max()) + 1) + log.items
-    order = stable_order(pairs)
-    first_visit = changes(pairs[order])
-    events = len(log) if log.times is None else np.count_nonzero(first_visit | changes(log.times[order]))
-    return 1 - int(np.count_nonzero(first_visit)) / int(events)
+    events = len(log)
+    if log.times is not None:
+        opens_set = log.opens_set
+        tied = in_a_set(opens_set)
+        events -= len(tied) - count_distinct_pairs(np.cumsum(opens_set[tied]), log.items[tied])
+    return 1 - count_distinct_pairs(log.sequences, log.items) / events
 
 
 def _count_queries(split: Split, part: int) -> int:
@@ -36,7 +38,8 @@ def summarise(
     split: Split, record: Values, facts: Facts, protocol: str, repeats: float, draft: Draft
 ) -> dict[str, Any]:
     """`record` is the sessionize stage's."""
-    users, sizes = split.log.users, _sizes(split)
+    users = split.log.users
+    sizes = _sizes(split)
     owners = users if users is not None and (users >= 0).mean() > 0.5 else draft.owners
     return {
         "synthetic": facts.synthetic,
@@ -56,19 +59,19 @@ def summarise(
 
 
 def _sizes(split: Split) -> dict[str, Any]:
-    log, lengths = split.log, split.log.lengths
-    valid, test = (_count_queries(split, part) for part in (VALID, TEST))
+    log = split.log
+    lengths = log.lengths
     learned = split.in_refit & split.is_case & (log.count_earlier(split.in_refit & split.is_input, split.as_sets) > 0)
     return {
         "events_kept": len(log),
         "sessions": len(lengths),
         "train_sessions": int(np.count_nonzero(log.count(split.in_refit))),
-        "items": int(np.count_nonzero(np.bincount(log.items))),
+        "items": int(occurring(log.items, len(split.item_ids)).sum()),
         "train_items": int(log.items[split.in_refit].max()) + 1,
         "catalogue": len(split.item_ids),
         "train_cases": int(np.count_nonzero(learned)),
-        "valid_cases": int(valid),
-        "test_cases": int(test),
+        "valid_cases": _count_queries(split, VALID),
+        "test_cases": _count_queries(split, TEST),
         "length": {
             "mean": round(float(lengths.mean()), 2),
             "median": float(np.median(lengths)),

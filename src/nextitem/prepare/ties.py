@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nextitem.data.arrays import changes, stable_order
+from nextitem.data.arrays import changes, order_by
 from nextitem.data.log import Log
 
 _HASHED_CHARACTERS = 40
@@ -32,9 +32,7 @@ def hash_ids(ids: pl.Series) -> np.ndarray:
 def shuffle_sets(rows: np.ndarray, opens_set: np.ndarray, keys: list[np.ndarray]) -> None:
     """Sort the rows of each set in place. `keys` have a value for each row of `in_a_set`, the first deciding."""
     places = in_a_set(opens_set)
-    order = np.arange(len(places))
-    for key in [*reversed(keys), np.cumsum(opens_set[places])]:
-        order = order[stable_order(key[order])]
+    order = order_by([np.cumsum(opens_set[places]), *keys])
     rows[places] = rows[places][order]
 
 
@@ -71,20 +69,17 @@ class EventHashes:
     def keys(self, rows: np.ndarray, seed: int = 0) -> np.ndarray:
         """Equal for the rows with one owner, time and item."""
         assert self._events.times is not None
-        owners = self._owner_hashes.take(self._owners[rows], mode="clip")
+        owners = self._owner_hashes[self._owners[rows]]
         moments = mix(owners + self._events.times[rows].view(np.uint64))
         return seeded_keys(moments + self._item_hashes[self._events.items[rows]], seed)
 
     def shuffle(self, rows: np.ndarray, opens_set: np.ndarray, parts: np.ndarray | None, seed: int) -> None:
         """Order each set in place. Under a given split, its training events stay first."""
         members = rows[in_a_set(opens_set)]
-        actions, ratings = self._events.actions, self._events.ratings
+        ratings = None if self._events.ratings is None else self._events.ratings.view(np.int32)
         keys = [] if parts is None else [parts[members]]
         keys.append(self.keys(members, seed))
-        if actions is not None:
-            keys.append(actions[members])
-        if ratings is not None:
-            keys.append(ratings[members].view(np.int32))
+        keys += [column[members] for column in (self._events.actions, ratings) if column is not None]
         shuffle_sets(rows, opens_set, keys)
 
 

@@ -1,24 +1,38 @@
 """The one place where users' ids become integers."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pyarrow.compute as pc
 
-from nextitem.data.arrays import stable_order
+from nextitem.base.errors import InputError
+from nextitem.data.arrays import occurring, stable_order
+from nextitem.data.log import Log
+
+_MOST_ACTIONS = 10_000
 
 
-def encode(ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
+def encode(events: pl.LazyFrame, column: str | pl.Expr) -> tuple[np.ndarray, pl.Series]:
     """A code for each id, by first appearance and -1 for a blank, and the id of each code."""
-    ids = ids.cast(pl.String)
+    ids = events.select(column).collect().to_series().cast(pl.String)
     # Integers hash several times faster, and will do where each id is the plain spelling of one.
     numbers = ids.cast(pl.UInt32, strict=False)
-    plain = numbers.null_count() == ids.null_count() and not (
-        ids.str.starts_with("+").any()
-        or ids.str.starts_with("-").any()
-        or (ids.str.starts_with("0") & (ids != "0")).any()
-    )
+    is_decorated = (ids < "1") & (ids != "0")  # signs and leading zeros sort before the other digits
+    plain = numbers.null_count() == ids.null_count() and not is_decorated.any()
     encoded = pc.dictionary_encode((numbers if plain else ids).to_arrow())
     return encoded.indices.fill_null(-1).to_numpy(), pl.Series(ids.name, encoded.dictionary).cast(pl.String)
+
+
+def encode_actions(events: pl.LazyFrame) -> tuple[np.ndarray, list[str]]:
+    """The same for the actions, whose codes follow the alphabet."""
+    actions = events.select("action").collect().to_series()
+    names = actions.unique().drop_nulls().cast(pl.String).sort().to_list()
+    if len(names) > _MOST_ACTIONS:
+        raise InputError(
+            f"The action column has {len(names):,} values. If it holds no actions, set columns.action=none."
+        )
+    return actions.cast(pl.Enum(names)).to_physical().cast(pl.Int16).fill_null(-1).to_numpy(), names
 
 
 def number_catalogue(
@@ -32,7 +46,9 @@ def number_catalogue(
     """
     known = len(ids)
     ids = pl.concat([ids, catalogue.filter(~pl.col("item").is_in(ids.implode()))["item"]])
-    by_id, placed, blocks = ids.arg_sort().to_numpy(), np.zeros(len(ids), bool), []
+    by_id = ids.arg_sort().to_numpy()
+    placed = np.zeros(len(ids), bool)
+    blocks = []
     is_described = ids.is_in(catalogue.filter("is_described")["item"].implode()).to_numpy()
     for tier in [*(np.pad(tier, (0, len(ids) - known)) for tier in tiers), is_described, ~placed]:
         blocks.append(np.random.default_rng(0).permutation(by_id[(tier & ~placed)[by_id]]))
@@ -57,3 +73,15 @@ def number_users(users: np.ndarray, before_test: np.ndarray, ids: pl.Series) -> 
     numbers = np.full(len(ids) + 1, -1, np.int32)
     numbers[codes] = np.arange(len(ids))
     return numbers, ids.gather(codes)
+
+
+def number_actions(log: Log, names: list[str], is_test: np.ndarray, with_test: bool) -> tuple[Log, list[str]]:
+    """An action that only test events have comes last, or without `with_test` is unknown."""
+    if log.actions is None:
+        return log, []
+    early = occurring(log.actions[~is_test], len(names))
+    late = occurring(log.actions[is_test], len(names)) & ~early & with_test
+    codes = np.concatenate([np.flatnonzero(early), np.flatnonzero(late)])
+    numbers = np.full(len(names) + 1, -1, np.int16)
+    numbers[codes] = np.arange(len(codes))
+    return replace(log, actions=numbers[log.actions]), [names[code] for code in codes]

@@ -16,11 +16,11 @@ _ACTIONS = pl.Enum(["buy", "click"])
 def read(source: Source) -> Tables:
     def clicks(sheet: Sheet) -> pl.DataFrame:
         # 0 is an unknown category and S a special offer: neither describes the item. Categories run from 1 to 12.
-        label = pl.when(~sheet.required("category").is_in(["0", "S"])).then(sheet["category"])
+        # As categories, the labels take a quarter of the memory.
+        label = pl.when(~sheet.required("category").is_in(["0", "S"])).then(sheet["category"].cast(pl.Categorical))
         is_brand = sheet["category"].str.len_bytes() > 2
-        return _events(sheet, "click").with_columns(
-            category=pl.when(~is_brand).then(label), brand=pl.when(is_brand).then(label)
-        )
+        labels = {"category": pl.when(~is_brand).then(label), "brand": pl.when(is_brand).then(label)}
+        return _events(sheet, "click").with_columns(**labels)
 
     columns = ["session", "time", "item"]
     pieces = [read_event_rows(source, Delimited(source.one("yoochoose-clicks.dat"), [*columns, "category"]), clicks)]

@@ -83,7 +83,7 @@ class Delimited:
         if longest + frame.width > LINE_CHARACTERS:
             return True
         traces = pl.any_horizontal(pl.all().str.contains(r'[\r\n]|\\.*"').any())
-        return self.quoting != "none" and frame.select(traces).item()
+        return self.quoting != "none" and self.file.has_quotes and frame.select(traces).item()
 
     def _frames(self) -> Iterator[pl.DataFrame]:
         if next(islice(self.file.lines(), self.skip_lines, None), None) is None:

@@ -42,6 +42,11 @@ class TextFile:
         decompress(self.path, self.name, copy)
         return copy
 
+    @cached_property
+    def has_quotes(self) -> bool:
+        with self.unpacked.open("rb") as file:
+            return any(b'"' in chunk for chunk in iter(partial(file.read, 1 << 20), b""))
+
     def lines(self, longest: int | None = LINE_CHARACTERS) -> Generator[str]:
         """Each line with its ending."""
         encoding = "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding

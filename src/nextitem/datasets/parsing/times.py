@@ -30,6 +30,7 @@ _DATES = [
     (r"\d\d?([-/ ]?)[A-Za-z]{3,9}\1\d\d", r"%d\1%B\1%y"),
     (r"[A-Za-z]{3,9} \d\d?(,? )\d{4}", r"%B %d\1%Y"),
 ]
+_FRACTIONS = {0: "", 4: ".%3f", 7: ".%6f"}  # by length; polars reads these several times faster than %.f
 _WEEKDAY = re.compile(r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*(,? )")
 _CLOCK = re.compile(
     r"(?P<gap>T|,? +| at )(?:\d\d?:\d\d(?P<seconds>:\d\d(?P<fraction>\.\d+)?)?|(?P<compact>\d{6}))"
@@ -95,7 +96,9 @@ def _from_numbers(sheet: Sheet, column: str, settings: ColumnSettings) -> pl.Ser
 
 def _from_text(sheet: Sheet, column: str, settings: ColumnSettings) -> tuple[pl.Series, Zone]:
     """The first value not yet read gives a pattern, which is tried on all that remain."""
-    text = normalised(sheet[column]).str.replace(r"(:\d\d),(\d)", "$1.$2")
+    text = normalised(sheet[column])
+    if text.str.contains(",", literal=True).any():
+        text = text.str.replace(r"(:\d\d),(\d)", "$1.$2")
     parsed = pl.repeat(None, len(text), dtype=TIME, eager=True)
     zoned = pl.repeat(False, len(text), eager=True)
     order = None
@@ -117,8 +120,9 @@ def _from_text(sheet: Sheet, column: str, settings: ColumnSettings) -> tuple[pl.
 
 
 def _parse(text: pl.Series, pattern: str) -> pl.Series:
+    mostly_repeats = text.head(1000).n_unique() < 500
     try:
-        values = _in_utc(text.str.to_datetime(pattern, time_unit="us", strict=False))
+        values = _in_utc(text.str.to_datetime(pattern, time_unit="us", strict=False, cache=mostly_repeats))
     except pl.exceptions.PolarsError:
         return pl.repeat(None, len(text), dtype=TIME, eager=True)
     # %Y would take the 24 of 24-01-05 for a year.
@@ -137,7 +141,7 @@ def _pattern(value: str) -> str | None:
             parts = [
                 "%H%M%S" if clock["compact"] else "%I:%M" if clock["half"] else "%H:%M",
                 ":%S" if clock["seconds"] else "",
-                "%.f" if clock["fraction"] else "",
+                _FRACTIONS.get(len(clock["fraction"] or ""), "%.f"),
                 clock["half"][:-2] + "%p" if clock["half"] else "",
                 clock["utc"] or "",
                 "" if clock["offset"] is None else clock["offset"] + "%#z",
