@@ -7,19 +7,30 @@ import numpy as np
 import polars as pl
 
 from nextitem.datasets.event_items import with_event_values
-from nextitem.datasets.parsing.sheet import Sheet
+from nextitem.datasets.parsing.sheet import FILE, ROW, Sheet
+from nextitem.datasets.parsing.source import Source
 from nextitem.datasets.settings import ColumnSettings
-from nextitem.datasets.tables import ATTRIBUTE, TAXONOMY, TRIPLES, Facts, category_entity
+from nextitem.datasets.tables import ATTRIBUTE, TAXONOMY, TRIPLES, Facts, Tables, category_entity
 
 # A dataset whose events describe its items keeps the parts apart, so that they can be joined again for fewer events.
-ITEM_COLUMNS, LISTED_ITEMS, GIVEN_TRIPLES = "item_columns.parquet", "listed_items.parquet", "given_triples.parquet"
+ITEM_COLUMNS, _LISTED_ITEMS, _GIVEN_TRIPLES = "item_columns.parquet", "listed_items.parquet", "given_triples.parquet"
 
 
 def write_table(frame: pl.DataFrame, path: Path) -> None:
     frame.write_parquet(path, compression="lz4", statistics=False)
 
 
-def write_content(items: pl.DataFrame, given_triples: pl.LazyFrame, folder: Path) -> None:
+def write_items(source: Source, tables: Tables, items: pl.DataFrame, triples: list[pl.DataFrame], folder: Path) -> None:
+    given = pl.concat([pl.LazyFrame(schema=TRIPLES), *(piece.lazy().select(*TRIPLES) for piece in triples)])
+    if tables.item_columns is not None:
+        write_table(items, folder / _LISTED_ITEMS)
+        write_table(tables.item_columns.frame.drop(ROW, FILE), folder / ITEM_COLUMNS)
+        given.sink_parquet(folder / _GIVEN_TRIPLES, statistics=False)
+        items = with_event_values(items, tables.events, tables.item_columns, source.settings, source.unreadable_values)
+    _write_content(items, given, folder)
+
+
+def _write_content(items: pl.DataFrame, given_triples: pl.LazyFrame, folder: Path) -> None:
     write_table(items, folder / "items.parquet")
     pl.concat([given_triples, *_attribute_triples(items)]).sink_parquet(folder / "triples.parquet", statistics=False)
 
@@ -37,13 +48,14 @@ def write_content_known_from(tables: Path, rows: np.ndarray | None, out: Path) -
     facts = Facts.load(tables)
     is_known = np.zeros(facts.events, bool)
     is_known[rows] = True
-    events = pl.scan_parquet(tables / "events.parquet", glob=False).select(pl.col("^(item|time)$")).collect()
+    events = pl.scan_parquet(tables / "events.parquet", glob=False).select(pl.col("^(item|time)$"))
+    compact = events.cast({"item": pl.Categorical}).collect(engine="streaming")
     columns = Sheet.of(pl.read_parquet(tables / ITEM_COLUMNS, glob=False), lambda row: f"Event {row + 1}")
-    listed = pl.read_parquet(tables / LISTED_ITEMS, glob=False)
+    listed = pl.read_parquet(tables / _LISTED_ITEMS, glob=False)
     settings = ColumnSettings.parse("columns", facts.reading)
-    items, _ = with_event_values(listed, events, columns, settings, pl.Series(is_known))
+    items = with_event_values(listed, compact, columns, settings, {}, pl.Series(is_known))
     items = items.sort("item")  # the order in which they first occur would follow the held-out rows too
-    write_content(items, pl.scan_parquet(tables / GIVEN_TRIPLES, glob=False), out)
+    _write_content(items, pl.scan_parquet(tables / _GIVEN_TRIPLES, glob=False), out)
 
 
 def read_catalogue_of(content: Path, tables: Path) -> pl.DataFrame:
@@ -75,7 +87,3 @@ def _attribute_triples(items: pl.DataFrame) -> list[pl.LazyFrame]:
         .drop_nulls("tail")
         for relation, lists in tails
     ]
-
-
-def given_triples(pieces: list[pl.DataFrame]) -> pl.LazyFrame:
-    return pl.concat([pl.LazyFrame(schema=TRIPLES), *(piece.lazy().select(*TRIPLES) for piece in pieces)])

@@ -5,50 +5,43 @@ from dataclasses import replace
 import polars as pl
 
 from nextitem.datasets.events import EventRows
-from nextitem.datasets.items import (
-    PRICES,
-    TAXONOMIES,
-    TITLES,
-    describe_items,
-    fill_gaps,
-    merge_items,
-    named_columns,
-    title_column,
-)
+from nextitem.datasets.items import USUAL_COLUMNS, describe_items, fill_gaps, merge_items, named_columns, title_column
 from nextitem.datasets.parsing.headers import plain
 from nextitem.datasets.parsing.sheet import FILE, ROW, Sheet
 from nextitem.datasets.parsing.source import Source
 from nextitem.datasets.settings import ColumnSettings
 from nextitem.datasets.tables import Tables
 
-# Any other column may describe the event or the user, so it is an attribute only on request.
-_USUAL = {*TAXONOMIES, *PRICES, *TITLES, "categoryid", "brand", "genre", "genres", "artist"} - {"name"}
-
 
 def tables_of(source: Source, rows: EventRows) -> Tables:
     columns = rows.rest.columns
     title = title_column([name for name in columns if plain(name) != "name"], source.settings)
     asked = named_columns(source, columns)
-    described = [name for name in columns if plain(name) in _USUAL or name in asked or name == title]
+    described = [name for name in columns if plain(name) in USUAL_COLUMNS or name in asked or name == title]
     source.unused_columns += [name for name in columns if name not in described]
     item_columns = replace(rows.rest, frame=rows.rest.frame.select(ROW, FILE, *described))
     return Tables(rows.table, item_columns=item_columns if described else None)
 
 
 def with_event_values(
-    items: pl.DataFrame, events: pl.DataFrame, columns: Sheet, settings: ColumnSettings, known: pl.Series | None = None
-) -> tuple[pl.DataFrame, dict[str, int]]:
-    """Fill the gaps of the items table from the events, or from the `known` ones. Also counts the unreadable values.
+    items: pl.DataFrame,
+    events: pl.DataFrame,
+    columns: Sheet,
+    settings: ColumnSettings,
+    unreadable: dict[str, int],
+    known: pl.Series | None = None,
+) -> pl.DataFrame:
+    """Fill the gaps of the items table from the events, or from the `known` ones.
 
     An item takes its earliest value in each column, and its latest name as its title.
     """
     title = title_column(columns.columns, settings)
     rows = events.select("item", when="time" if "time" in events else pl.lit(0)).with_row_index("row")
-    unreadable: dict[str, int] = {}
 
     def describe(column: str, place: pl.Expr) -> pl.DataFrame:
         usable = columns[column].is_not_null() if known is None else columns[column].is_not_null() & known
-        chosen = rows.lazy().filter(usable).group_by("item").agg(pl.col("row").get(place)).sort("item").collect()
+        chosen = rows.lazy().filter(usable).group_by("item").agg(pl.col("row").get(place)).collect()
+        chosen = chosen.cast({"item": pl.String}).sort("item")
         values = columns.frame.select(ROW, FILE, column)[chosen["row"]]
         sheet = replace(columns, frame=values.cast({pl.Categorical: pl.String}))
         return describe_items(chosen["item"], sheet, [column], title, settings, unreadable)
@@ -56,4 +49,4 @@ def with_event_values(
     pieces = [describe(column, pl.col("when").arg_min()).drop("title", strict=False) for column in columns.columns]
     if title:
         pieces.append(describe(title, pl.len() - 1 - pl.col("when").reverse().arg_max()).select("item", "title"))
-    return fill_gaps(items, merge_items(pieces)), unreadable
+    return fill_gaps(items, merge_items(pieces))

@@ -11,11 +11,12 @@ from nextitem.base.errors import InputError, some
 from nextitem.data.split import TEST, TRAIN, VALID
 from nextitem.datasets.parsing.headers import BASKET, EVENT_ROLES, assign, candidates, plain
 from nextitem.datasets.parsing.ids import ids, item_ids
+from nextitem.datasets.parsing.lists import to_lists
 from nextitem.datasets.parsing.sheet import FILE, ROW, Sheet
 from nextitem.datasets.parsing.source import Source
 from nextitem.datasets.parsing.times import Zone, times
 from nextitem.datasets.parsing.values import are_numbers, as_text, normalised, numbers, without_missing
-from nextitem.datasets.row_filters import filter_rows, require_filter_columns
+from nextitem.datasets.row_filters import drop_rows, filter_rows
 from nextitem.datasets.settings import ColumnSettings
 
 PARTS = {"train": TRAIN, "valid": VALID, "validation": VALID, "val": VALID, "dev": VALID, "test": TEST}
@@ -33,13 +34,17 @@ class EventRows:
 
     @classmethod
     def stack(cls, files: Sequence[EventRows]) -> EventRows:
-        """A column that files spell differently takes the first one's spelling."""
+        """A column that files spell differently takes the first one's spelling. If one has lists in it, all do."""
         spellings: dict[str, str] = {}
         rests = []
         for rest in (rows.rest for rows in files):
             names = {name: spellings.get(plain(name), name) for name in rest.columns}
             spellings |= {plain(name): name for name in names.values()}
             rests.append(replace(rest, frame=rest.frame.rename(names)))
+        for name in spellings.values():
+            types = {rest[name].dtype for rest in rests if name in rest.columns}
+            if len(types) > 1 and any(kind.is_nested() for kind in types):
+                rests = [rest.with_columns(to_lists(rest[name])) if name in rest.columns else rest for rest in rests]
         return cls(Sheet.stack([rows.events for rows in files]), Sheet.stack(rests))
 
     def filter(self, kept: pl.Series) -> EventRows:
@@ -76,10 +81,9 @@ def read_events(
 ) -> EventRows:
     """`settings` are the file's own. Each row becomes an event, or is counted as dropped."""
     source.applied |= {*EVENT_ROLES, "file_order", "decimal"}
-    require_filter_columns(source, sheet, where)
-    sheet = filter_rows(source, sheet)
+    sheet = filter_rows(source, sheet, where)
     sheet = sheet.with_columns(item_ids(sheet, roles["item"]))
-    sheet = _drop(source, sheet, sheet[roles["item"]].is_null(), "no item id")
+    sheet = drop_rows(source, sheet, sheet[roles["item"]].is_null(), "no item id")
     sheet, used = _without_refusals(source, sheet, roles, settings)
 
     events = {"item": sheet[roles["item"]]}
@@ -123,12 +127,6 @@ def _counts_events(values: pl.Series, events: Mapping[str, pl.Series]) -> bool:
     return (steps > 0).sum() > 0.99 * len(steps)
 
 
-def _drop(source: Source, sheet: Sheet, unwanted: pl.Series, reason: str) -> Sheet:
-    unwanted = unwanted.fill_null(False)
-    source.drop(reason, int(unwanted.sum()))
-    return sheet.filter(~unwanted) if unwanted.any() else sheet
-
-
 def _without_refusals(
     source: Source, sheet: Sheet, roles: Mapping[str, str], settings: ColumnSettings
 ) -> tuple[Sheet, list[str]]:
@@ -147,7 +145,7 @@ def _without_refusals(
         if not spelt.equals(distinct):
             text = text.replace(distinct, spelt)
         amounts = numbers(sheet.with_columns(text), column, settings.decimal or ".")
-        sheet = _drop(source, sheet, amounts <= 0 if role == "label" else amounts < 0, reason)
+        sheet = drop_rows(source, sheet, amounts <= 0 if role == "label" else amounts < 0, reason)
         used.append(column)
     return sheet, used
 

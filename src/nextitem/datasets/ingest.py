@@ -3,24 +3,13 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import polars as pl
-
 from nextitem.base.console import notes
 from nextitem.base.errors import InputError, some
 from nextitem.base.storage import staged_folder
 from nextitem.datasets.catalogue import read_catalogue
-from nextitem.datasets.content import (
-    GIVEN_TRIPLES,
-    ITEM_COLUMNS,
-    LISTED_ITEMS,
-    given_triples,
-    write_content,
-    write_table,
-)
+from nextitem.datasets.content import write_items, write_table
 from nextitem.datasets.event_files import may_be_data
-from nextitem.datasets.event_items import with_event_values
 from nextitem.datasets.formats import Format, find_format
-from nextitem.datasets.parsing.sheet import FILE, ROW
 from nextitem.datasets.parsing.source import Source, matches
 from nextitem.datasets.row_filters import within_period
 from nextitem.datasets.settings import ColumnSettings
@@ -41,12 +30,12 @@ def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path, it
         if tables.events.is_empty():
             dropped = f" Rows dropped: {dict(source.dropped)}." if source.dropped else ""
             raise InputError(f"{path} holds no events.{dropped}")
-        triples = given_triples([*tables.triples, *read_triples(source, items["item"])])
+        triples = [*tables.triples, *read_triples(source, items["item"])]
         _refuse_idle_settings(source, format_name)
 
         write_table(tables.events, draft / "events.parquet")
         write_table(tables.impressions, draft / "impressions.parquet")
-        _write_items(source, tables, items, triples, draft)
+        write_items(source, tables, items, triples, draft)
         if tables.vectors is not None:
             tables.vectors.write_parquet(draft / "vectors.parquet")
         beside = [file.with_name(SYNTHETIC_MARK) for file in source.named_directly]
@@ -66,10 +55,8 @@ def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path, it
         )
         facts.save(draft)
     _announce(facts)
-    others = [
-        name for name in source.names.values() if may_be_data(name) and not matches(name, (*layout.files, *SIDE_FILES))
-    ]
-    if others:
+    unexpected = [name for name in source.names.values() if not matches(name, (*layout.files, *SIDE_FILES))]
+    if others := [name for name in unexpected if may_be_data(name)]:
         notes.warning("Not read, because they are no part of the %s format: %s.", format_name, some(others))
 
 
@@ -96,16 +83,6 @@ def _refuse_idle_settings(source: Source, format_name: str) -> None:
         for name in getattr(source.settings, setting):
             if not source.dropped[f"columns.{setting}.{name}"]:
                 notes.warning("columns.%s.%s leaves every row in.", setting, name)
-
-
-def _write_items(source: Source, tables: Tables, items: pl.DataFrame, triples: pl.LazyFrame, folder: Path) -> None:
-    if tables.item_columns is not None:
-        write_table(items, folder / LISTED_ITEMS)
-        write_table(tables.item_columns.frame.drop(ROW, FILE), folder / ITEM_COLUMNS)
-        triples.sink_parquet(folder / GIVEN_TRIPLES, statistics=False)
-        items, unreadable = with_event_values(items, tables.events, tables.item_columns, source.settings)
-        source.unreadable_values.update(unreadable)
-    write_content(items, triples, folder)
 
 
 def _announce(facts: Facts) -> None:

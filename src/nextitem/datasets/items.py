@@ -23,6 +23,8 @@ _TITLE_TIERS = (
 _TEXTS = {*" ".join(_TITLE_TIERS).split(), "plot", "abstract", "summary", "overview", "text"}
 TAXONOMIES = ("taxonomy", "categorypath", "categorycode", "category", "categories")
 PRICES = ("price", "unitprice", "itemprice")
+# Any other column of the events may describe the event or the user, so it is an attribute only on request.
+USUAL_COLUMNS = {*TAXONOMIES, *PRICES, *TITLES, "categoryid", "brand", "genre", "genres", "artist"} - {"name"}
 _BINS = 10
 
 

@@ -20,26 +20,24 @@ _COMPARISON = re.compile(r"([<>]=?) *(-?\d+(?:\.\d+)?)")
 _OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-def filter_rows(source: Source, sheet: Sheet) -> Sheet:
-    """Apply `keep` and `drop`, for those of their columns that this sheet has."""
+def filter_rows(source: Source, sheet: Sheet, where: str | None = None) -> Sheet:
+    """Apply `keep` and `drop`. With `where`, the place of its header, the sheet must have all their columns."""
     for setting in "keep", "drop":
         for name, conditions in getattr(source.settings, setting).items():
-            for column in candidates(sheet.columns, (), name)[:1]:
+            if columns := candidates(sheet.columns, (), name):
                 source.applied.add(f"{setting}.{name}")
-                fits = _fits(sheet, column, conditions, source.settings.decimal)
-                rows = len(sheet)
-                sheet = sheet.filter(fits if setting == "keep" else ~fits)
-                source.drop(f"columns.{setting}.{name}", rows - len(sheet))
+                fits = _fits(sheet, columns[0], conditions, source.settings.decimal)
+                sheet = drop_rows(source, sheet, ~fits if setting == "keep" else fits, f"columns.{setting}.{name}")
+            elif where:
+                found = some(sheet.columns, 30)
+                raise InputError(f"{where}: columns.{setting} names {name!r}, but the columns are {found}.")
     return sheet
 
 
-def require_filter_columns(source: Source, sheet: Sheet, where: str) -> None:
-    for setting in "keep", "drop":
-        for name in getattr(source.settings, setting):
-            if not candidates(sheet.columns, (), name):
-                raise InputError(
-                    f"{where}: columns.{setting} names {name!r}, but the columns are {some(sheet.columns, 30)}."
-                )
+def drop_rows(source: Source, sheet: Sheet, unwanted: pl.Series, reason: str) -> Sheet:
+    unwanted = unwanted.fill_null(False)
+    source.drop(reason, int(unwanted.sum()))
+    return sheet.filter(~unwanted) if unwanted.any() else sheet
 
 
 def _fits(sheet: Sheet, column: str, conditions: Sequence[str], decimal: str | None) -> pl.Series:

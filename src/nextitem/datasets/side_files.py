@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import polars as pl
+import polars.selectors as cs
 
 from nextitem.base.console import notes
 from nextitem.base.errors import InputError, some
@@ -10,6 +11,7 @@ from nextitem.datasets.agreement.leading_zeros import with_leading_zeros
 from nextitem.datasets.items import describe_items, named_columns, title_column
 from nextitem.datasets.parsing.headers import TRIPLE_ROLES, Role, assign, item_roles, plain
 from nextitem.datasets.parsing.ids import ids
+from nextitem.datasets.parsing.nested import one_row_per_record
 from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.source import IMAGES, Source
 from nextitem.datasets.parsing.user_file import read_one_table, table_files
@@ -27,7 +29,7 @@ def read_items(source: Source, seen: pl.Series) -> list[pl.DataFrame]:
     source.applied |= {"item", "decimal"}
     roles = item_roles(file.settings.item)
     sheet, where = read_one_table(source, file, roles)
-    return [describe_catalogue(source, sheet, roles, where, seen)]
+    return [describe_catalogue(source, one_row_per_record(sheet, roles["item"], None), roles, where, seen)]
 
 
 def describe_catalogue(
@@ -44,9 +46,7 @@ def describe_catalogue(
     sheet.required(column)
     source.applied.add("leading_zeros")
     sheet = with_leading_zeros(sheet.with_columns(ids(sheet, column)), column, source.settings.leading_zeros, seen)
-    nested = [
-        name for name in sheet.columns if sheet[name].dtype in (pl.Struct, pl.List(pl.Struct), pl.Array, pl.Binary)
-    ]
+    nested = sheet.frame.select(cs.struct() | cs.list(cs.struct()) | cs.array() | cs.binary()).columns
     source.unused_columns += nested
     pictures = [name for name in sheet.columns if plain(name) in _PICTURE_COLUMNS]
     columns = [name for name in sheet.columns if name not in (column, *pictures[:1], *nested)]

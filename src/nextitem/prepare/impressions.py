@@ -52,10 +52,8 @@ def number_impressions(
 
     counts = np.column_stack([usable[name].list.len().to_numpy() for name in ("clicked", "skipped")]).astype(np.int64)
     items = usable.select(pl.concat_list("clicked", "skipped").explode()).to_series().cast(pl.Int32).to_numpy()
-    is_click, owners = (
-        np.tile([True, False], len(counts)).repeat(counts.ravel()),
-        np.arange(len(counts)).repeat(counts.sum(1)),
-    )
+    is_click = np.tile([True, False], len(counts)).repeat(counts.ravel())
+    owners = np.arange(len(counts)).repeat(counts.sum(1))
     order = np.lexsort((np.random.default_rng(0).random(len(owners)), owners))
     parts, sequences, ends = (usable[name].cast(pl.Int64).to_numpy() for name in ("part", "sequence", "end"))
     return Impressions(parts, sequences, ends, offsets_of(counts.sum(1)), items[order], is_click[order])

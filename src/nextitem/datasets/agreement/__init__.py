@@ -18,13 +18,11 @@ def combine(source: Source, files: Sequence[tuple[EventRows, str]]) -> EventRows
     """One log from the events of each file, which come with the place of its header."""
     _require_same_columns(files)
     _require_known_zones([rows for rows, _ in files])
-    rows = EventRows.stack([rows for rows, _ in files])
-    rows = _without_blank_columns(rows)
+    rows = _without_blank_columns(EventRows.stack([rows for rows, _ in files]))
     source.applied.add("leading_zeros")
-    for role in "item", "user":
-        if role in rows.events.columns and len(files) > 1:
-            rows = replace(rows, events=with_leading_zeros(rows.events, role, source.settings.leading_zeros))
     if len(files) > 1:
+        for role in [role for role in ("item", "user", "session") if role in rows.events.columns]:
+            rows = replace(rows, events=with_leading_zeros(rows.events, role, source.settings.leading_zeros))
         repeated = stands_in_an_earlier_file(rows.events)
         source.drop("the same row is in another file", int(repeated.sum()))
         rows = rows.filter(~repeated)

@@ -3,9 +3,11 @@
 import numpy as np
 import polars as pl
 
-from nextitem.datasets.parsing.sheet import FILE, Sheet
+from nextitem.base.settings import SECOND
+from nextitem.datasets.parsing.sheet import FILE, ROW, Sheet
 
 _PLACE, _COPY = "\0place", "\0copy"
+_SAMPLE_ROWS = 1000
 
 
 def stands_in_an_earlier_file(events: Sheet) -> pl.Series:
@@ -16,12 +18,23 @@ def stands_in_an_earlier_file(events: Sheet) -> pl.Series:
         numbered = frame.with_columns(pl.int_range(pl.len()).over(FILE).alias(_COPY))
         repeats = ~pl.struct(*events.columns, _COPY).is_first_distinct()
         return numbered.with_columns(repeats.alias(_COPY)).select(pl.col(_COPY).cum_min().over(FILE)).to_series()
+    if "time" in events.columns:
+        frame = frame.with_columns(pl.col("time").to_physical() // _coarsest_unit(frame))
     # Each export may number its rows afresh.
     columns = [name for name in events.columns if name != "position" or "time" not in events.columns]
     suspects = _suspects(frame, columns)
     suspects = suspects.with_columns(pl.int_range(pl.len()).over(FILE, *columns).alias(_COPY))
     repeated = suspects.filter(~pl.struct(*columns, _COPY).is_first_distinct())[_PLACE]
     return pl.repeat(False, len(frame), eager=True).scatter(repeated, True)
+
+
+def _coarsest_unit(frame: pl.DataFrame) -> int:
+    """A copy that went through a spreadsheet has lost its fractions of a second, or its seconds."""
+    times = frame.filter(pl.col(ROW) < _SAMPLE_ROWS).select(FILE, pl.col("time").to_physical())
+    for unit in 60 * SECOND, SECOND:
+        if times.select((pl.col("time") % unit == 0).all().over(FILE).any()).item():
+            return unit
+    return 1
 
 
 def _suspects(frame: pl.DataFrame, columns: list[str]) -> pl.DataFrame:

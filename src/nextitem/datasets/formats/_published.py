@@ -7,6 +7,7 @@ import polars as pl
 from nextitem.base.errors import InputError, some
 from nextitem.datasets.parsing.delimited import Delimited
 from nextitem.datasets.parsing.headers import plain
+from nextitem.datasets.parsing.limits import check_columns
 from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.source import Source
 from nextitem.datasets.parsing.text import TextFile
@@ -20,10 +21,9 @@ def with_header(file: TextFile, expected: Sequence[str], delimiter: str = ",", q
         raise InputError(f"{file.name} is empty.")
     spellings = {plain(name): name for name in expected}
     columns = [spellings.get(plain(name), name) for name in header.strip().split(delimiter)]
+    check_columns(len(columns), where := f"{file.name}, line 1")
     if absent := [name for name in expected if name not in columns]:
-        raise InputError(
-            f"{file.name}, line 1: there is no column {some(absent)} in the header {header.strip()[:200]!r}."
-        )
+        raise InputError(f"{where}: there is no column {some(absent)} in the header {header.strip()[:200]!r}.")
     return Delimited(file, columns, delimiter, skip_lines=1, quoting="usual" if quoted else "none")
 
 

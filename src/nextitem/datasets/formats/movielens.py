@@ -23,11 +23,8 @@ def read(source: Source) -> Tables:
     file = source.one("u.data", "ratings.dat", "ratings.csv")
     name = file.path.name.lower()
     if name.startswith("u.data"):
-        layout, films, read_films = (
-            Delimited(file, _RATINGS, "\t"),
-            source.optional("u.item", encoding="latin-1"),
-            _films_100k,
-        )
+        layout = Delimited(file, _RATINGS, "\t")
+        films, read_films = source.optional("u.item", encoding="latin-1"), _films_100k
     elif name.startswith("ratings.dat"):
         layout = Delimited(file, ["userId", "_1", "movieId", "_2", "rating", "_3", "timestamp"], ":")
         encoding = "latin-1" if source.all("users.dat") else "utf-8"  # 1M has users.dat, and 10M has none

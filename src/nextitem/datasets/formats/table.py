@@ -9,10 +9,14 @@ from nextitem.datasets.event_items import tables_of
 from nextitem.datasets.events import EventRows, find_roles, named_roles, read_events
 from nextitem.datasets.formats import Format
 from nextitem.datasets.parsing.headers import EVENT_ROLES, candidates
-from nextitem.datasets.parsing.nested import one_row_per_event
+from nextitem.datasets.parsing.nested import flattened, one_row_per_event
+from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.source import Source
+from nextitem.datasets.parsing.text import TextFile
 from nextitem.datasets.parsing.user_file import read_user_file
 from nextitem.datasets.tables import Tables
+
+_OTHER_SHEETS = "If it holds no events, name the sheets that do in columns.sheets."
 
 
 def read(source: Source) -> Tables:
@@ -24,28 +28,31 @@ def read_files(source: Source) -> list[tuple[EventRows, str]]:
     files = event_files(source)
     found = []
     for file in files:
-        named = named_roles(file.settings)
-        tables = read_user_file(source, file, EVENT_ROLES, named, file.settings.header)
-        for packed, where in tables:
-            sheet = one_row_per_event(packed, named)
-            if sheet is not packed:
-                source.count(file, len(sheet) - len(packed))
-                if not any(
-                    candidates(sheet.columns, EVENT_ROLES[role], named.get(role)) for role in ("time", "position")
-                ):
-                    sheet = sheet.with_columns(pl.int_range(pl.len()).alias("position"))
+        tables = read_user_file(source, file, EVENT_ROLES, named_roles(file.settings), file.settings.header)
+        for table, where in tables:
+            sheet = _spread(source, file, flattened(table, where), where)
             try:
                 roles = find_roles(sheet, file.settings, where)
             except InputError as error:
                 if len(tables) > 1:
-                    raise InputError(
-                        f"{error} If it holds no events, name the sheets that do in columns.sheets."
-                    ) from None
+                    raise InputError(f"{error} {_OTHER_SHEETS}") from None
                 if len(files) > 1:
                     raise InputError(f"{error} {LEAVE_OUT} A table of products must be named items.") from None
                 raise
             found.append((read_events(source, sheet, roles, file.settings, where), where))
     return found
+
+
+def _spread(source: Source, file: TextFile, packed: Sheet, where: str) -> Sheet:
+    """A row for each event. Without a time or a position, the order within a list is the order of its events."""
+    named = named_roles(file.settings)
+    sheet = one_row_per_event(packed, named)
+    if sheet is packed:
+        return sheet
+    source.count(file, len(sheet) - len(packed))
+    if not any(candidates(sheet.columns, EVENT_ROLES[role], named.get(role)) for role in ("time", "position")):
+        sheet = sheet.with_columns(pl.int_range(pl.len()).alias("position"))
+    return flattened(sheet, where)
 
 
 FORMAT = Format(

@@ -14,28 +14,30 @@ _ACTIONS = pl.Enum(["buy", "click"])
 
 
 def read(source: Source) -> Tables:
-    def clicks(sheet: Sheet) -> pl.DataFrame:
-        # 0 is an unknown category and S a special offer: neither describes the item. Categories run from 1 to 12.
-        # As categories, the labels take a quarter of the memory.
-        label = pl.when(~sheet.required("category").is_in(["0", "S"])).then(sheet["category"].cast(pl.Categorical))
-        is_brand = sheet["category"].str.len_bytes() > 2
-        labels = {"category": pl.when(~is_brand).then(label), "brand": pl.when(is_brand).then(label)}
-        return _events(sheet, "click").with_columns(**labels)
-
     columns = ["session", "time", "item"]
-    pieces = [read_event_rows(source, Delimited(source.one("yoochoose-clicks.dat"), [*columns, "category"]), clicks)]
+    rows = read_event_rows(source, Delimited(source.one("yoochoose-clicks.dat"), [*columns, "category"]), _clicks)
     if buys := source.optional("yoochoose-buys.dat"):
         layout = Delimited(buys, [*columns, "price", "quantity"])
-        pieces.append(read_event_rows(source, layout, lambda sheet: _events(sheet, "buy")))
+        rows = rows.vstack(read_event_rows(source, layout, lambda sheet: _events(sheet, "buy", pl.lit(None))))
         source.unused_columns += ["price", "quantity"]
-    rows = pl.concat(pieces, how="diagonal")
-    labels = Sheet.of(rows.select("category", "brand"), lambda row: f"Click {row + 1}")
-    return Tables(rows.drop("category", "brand"), item_columns=labels)
+    labels = pl.DataFrame([rows.drop_in_place(name).rechunk() for name in ("category", "brand")])
+    return Tables(rows, item_columns=Sheet.of(labels, lambda row: f"Click {row + 1}"))
 
 
-def _events(sheet: Sheet, action: str) -> pl.DataFrame:
-    columns = sheet.required("session"), sheet.required("item"), sheet.time("time", _TIME)
-    return pl.DataFrame(columns).with_columns(action=pl.lit(action, _ACTIONS))
+def _clicks(sheet: Sheet) -> pl.DataFrame:
+    """0 is an unknown category and S a special offer: neither describes the item."""
+    category = sheet.required("category")
+    return _events(sheet, "click", pl.when(~category.is_in(["0", "S"])).then(category))
+
+
+def _events(sheet: Sheet, action: str, label: pl.Expr) -> pl.DataFrame:
+    """Categories run from 1 to 12, and a longer label is a brand."""
+    is_brand = label.cast(pl.String).str.len_bytes() > 2
+    label = label.cast(pl.Categorical)  # a quarter of the memory
+    events = pl.DataFrame([sheet.required("session"), sheet.required("item"), sheet.time("time", _TIME)])
+    return events.with_columns(
+        action=pl.lit(action, _ACTIONS), category=pl.when(~is_brand).then(label), brand=pl.when(is_brand).then(label)
+    )
 
 
 FORMAT = Format(

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 
 from nextitem.base.errors import InputError
-from nextitem.datasets.parsing.limits import expands_too_far, too_compressed
+from nextitem.datasets.parsing.limits import check_expansion
 
 ARCHIVE = re.compile(r"\.(zip|7z|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 
@@ -27,8 +27,8 @@ def unpack(archive: Path, name: str, into: Path, wanted: Wanted) -> None:
                 what = "is a link" if is_link else "points outside the archive's folder"
                 raise InputError(f"{name}: the entry {entry!r} {what}, so nothing was unpacked.")
         sizes = {entry: size for entry, size, _ in entries if wanted(entry, size)}
-        if expands_too_far(archive.stat().st_size, sum(size for entry, size, _ in entries if entry in sizes)):
-            raise too_compressed(f"{name}/{max(sizes, key=sizes.__getitem__)}")
+        unpacked = sum(size for entry, size, _ in entries if entry in sizes)
+        check_expansion(archive.stat().st_size, unpacked, f"{name}/{max(sizes, key=sizes.__getitem__, default='')}")
         return list(sizes)
 
     extract = {".zip": _zip, ".7z": _seven_zip}.get(archive.suffix.lower(), _tar)

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from nextitem.base.errors import InputError
-from nextitem.datasets.parsing.limits import expands_too_far, too_compressed
+from nextitem.datasets.parsing.limits import check_expansion
 
 _CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2", ".xz": "xz"}
 _CHUNK_BYTES = 1 << 20
@@ -26,19 +26,12 @@ def decompress(path: Path, name: str, out: Path) -> None:
     """The expansion is checked against the bytes read so far, so that a refusal comes early."""
     codec = _CODECS[path.suffix.lower()]
     opener: Any = lzma.LZMAFile if codec == "xz" else partial(pa.CompressedInputStream, compression=codec)
+    line = 1
     with pa.OSFile(str(path)) as packed, opener(packed) as stream, out.open("wb") as unpacked:
-        while True:
-            try:
-                chunk = stream.read(_CHUNK_BYTES)
-            except (OSError, EOFError, lzma.LZMAError) as error:
-                raise InputError(f"{name} cannot be read, as if it were damaged or cut off: {error}") from None
-            if not chunk:
-                return
-            unpacked.write(chunk)
-            if expands_too_far(packed.tell(), unpacked.tell()):
-                raise too_compressed(f"{name}, line {_count_lines(out)}")
-
-
-def _count_lines(path: Path) -> int:
-    with path.open("rb") as file:
-        return 1 + sum(chunk.count(b"\n") for chunk in iter(partial(file.read, _CHUNK_BYTES), b""))
+        try:
+            while chunk := stream.read(_CHUNK_BYTES):
+                unpacked.write(chunk)
+                line += chunk.count(b"\n")
+                check_expansion(packed.tell(), unpacked.tell(), f"{name}, line {line}")
+        except (OSError, EOFError, lzma.LZMAError) as error:
+            raise InputError(f"{name} cannot be read, as if it were damaged or cut off: {error}") from None

@@ -25,13 +25,9 @@ def find_layout(file: TextFile, roles: Mapping[str, Role], named: Mapping[str, s
     options = _readings(file)
     if not any(any(option.columns) for option in options):
         raise InputError(f"{file.name} is empty.")
-
-    def fit(option: Delimited) -> tuple[int, int]:
-        return count_roles(option.columns, roles, named), min(2, sum(map(bool, option.columns)))
-
-    best = max(options, key=fit)
+    best = max(options, key=lambda option: header_fit(option.columns, roles, named))
     where = f"{file.name}, line {best.skip_lines}"
-    if given and fit(best)[0] < 2:
+    if given and count_roles(best.columns, roles, named) < 2:
         return _without_header(options, given)
     if _is_data(best, options, roles):
         first = next(option for option in options if option.delimiter == best.delimiter and any(option.columns))
@@ -43,6 +39,11 @@ def find_layout(file: TextFile, roles: Mapping[str, Role], named: Mapping[str, s
             f"{', '.join(islice(roles, 7))}."
         )
     return replace(best, columns=column_names(best.columns, where))
+
+
+def header_fit(cells: Sequence[str], roles: Mapping[str, Role], named: Mapping[str, str]) -> tuple[int, int]:
+    """Higher for a likelier header. A title may name a role too, but it stands alone."""
+    return count_roles(cells, roles, named), min(2, sum(map(bool, cells)))
 
 
 def column_names(cells: Sequence[str], where: str) -> list[str]:

@@ -18,15 +18,17 @@ Role = tuple[str, ...]  # the names that a column goes by, in tiers: a tier coun
 _ITEM_IDS = (
     "item itemid productid sku skuid movieid songid trackid articleid newsid videoid contentid iid asin stockcode"
 )
+ITEM_LISTS = "items itemids products productids"
 _RARER_ITEM_IDS = "aid isbn productcode itemcode"
 EVENT_ROLES: dict[str, Role] = {
-    "item": (_ITEM_IDS, "product article track song movie", _RARER_ITEM_IDS, "items itemids products productids"),
+    "item": (_ITEM_IDS, "product article track song movie", _RARER_ITEM_IDS, ITEM_LISTS),
     "user": ("user userid customerid visitorid clientid memberid uid", "customer visitor"),
     "session": ("session sessionid usersession usersessionid visitid sid", "visit"),
     "time": (
         "time timestamp eventtime eventtimestamp datetime actiontime ts unixtime timestampms createdat",
+        "invoicetime ordertime purchasetime transactiontime",
         "date eventdate",
-        "invoicedate orderdate ordertime orderedat purchasedate purchasetime transactiondate transactiontime",
+        "invoicedate orderdate orderedat purchasedate transactiondate",
         "dt times timestamps",
     ),
     "action": ("action actiontype event eventtype eventname behavior behaviour behaviortype behaviourtype",),

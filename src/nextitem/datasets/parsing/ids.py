@@ -21,6 +21,8 @@ def ids(sheet: Sheet, column: str) -> pl.Series:
     if values.dtype.is_integer():
         return values.cast(pl.String)
     text = as_text(values)
+    if text.str.starts_with('="').any():  # as exports guard an id against a spreadsheet
+        text = text.str.replace(r'^="(.*)"$', "$1")
     # One pass finds the few spellings that need a closer look.
     odd = text.filter(text.str.contains(r"\.0+$|[eE]\+\d\d$|^\d{15}0+$"))
     if odd.is_empty():

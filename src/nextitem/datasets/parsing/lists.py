@@ -2,6 +2,8 @@
 
 import ast
 import json
+import re
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
@@ -21,12 +23,26 @@ def as_lists(values: pl.Series) -> pl.Series | None:
     if values.dtype != pl.String:
         return None
     is_list = values.str.contains(_SAVED_LIST)
-    if is_list.sum() * 2 <= values.count():
+    if is_list.sum() * 2 <= values.count() or values.str.contains(r"^\{[^,]*-[^,]*\}$").all():  # or a GUID
         return None
     distinct = pl.DataFrame({"text": values, "is_list": is_list}).drop_nulls().unique()
     parsed = pl.Series([_texts(_parse(text)) if listed else [text] for text, listed in distinct.rows()], dtype=LIST)
     cells = values.to_frame("text").join(distinct.with_columns(parsed=parsed), "text", "left", maintain_order="left")
     return cells["parsed"].alias(values.name)
+
+
+def to_lists(values: pl.Series) -> pl.Series:
+    lists = as_lists(values)
+    return values.cast(pl.String).str.split("|") if lists is None else lists
+
+
+def as_records(values: pl.Series) -> pl.Series | None:
+    """Lists of records, or None if the column holds none."""
+    if values.dtype == pl.String and values.head(100).str.contains(r"^\[\s*\{").any():
+        with suppress(pl.exceptions.PolarsError, TypeError):
+            texts = pl.Series(values.name, [cell and json.dumps(_parse(cell)) for cell in values])
+            values = texts.str.json_decode(infer_schema_length=None)
+    return values if values.dtype == pl.List(pl.Struct) else None
 
 
 def _parse(text: str) -> list[Any]:
@@ -38,7 +54,7 @@ def _parse(text: str) -> list[Any]:
     try:
         return ast.literal_eval("[" + inside.replace("' '", "', '") + "]")  # NumPy prints no commas
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        return [value.strip(" '\"") for value in inside.split(",")]
+        return [value.strip(" '\"") for value in re.split(r",|(?<=\d) +(?=\d)", inside)]
 
 
 def _texts(values: list[Any]) -> list[str]:

@@ -12,7 +12,7 @@ from tempfile import mkdtemp
 
 from nextitem.base.errors import InputError
 from nextitem.datasets.parsing.compression import decompress, is_compressed, uncompressed_name
-from nextitem.datasets.parsing.limits import LINE_CHARACTERS
+from nextitem.datasets.parsing.limits import LINE_CHARACTERS, too_long
 from nextitem.datasets.settings import ColumnSettings
 
 _UNDECODED = re.compile("[\udc80-\udcff\0]")
@@ -28,7 +28,10 @@ class TextFile:
 
     @property
     def suffix(self) -> str:
-        """In lower case, without the dot and the compression."""
+        """In lower case, without the dot and the compression. Hive gives its Parquet files none."""
+        if not self.path.suffix:
+            with self.path.open("rb") as file:
+                return "parquet" if file.read(4) == b"PAR1" else ""
         return Path(uncompressed_name(self.path.name)).suffix.lower().removeprefix(".")
 
     @cached_property
@@ -57,9 +60,7 @@ class TextFile:
                     if _UNDECODED.search(line):
                         raise UnicodeError
                     if longest and len(line) > longest:
-                        raise InputError(
-                            f"{self.name}, line {number}: this is over the limit of {longest:,} characters."
-                        )
+                        raise too_long(f"{self.name}, line {number}")
                     yield line
                     number += 1
         except UnicodeError:

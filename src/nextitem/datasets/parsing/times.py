@@ -86,7 +86,7 @@ def _from_numbers(sheet: Sheet, column: str, settings: ColumnSettings) -> pl.Ser
         # Times since 1973 differ in size by their unit, so each value shows its own.
         scaled = values / 1000.0 ** ((values.clip(1).log10() - 14) / 3).floor().clip(-2, 1)
         complaint = "is far from the other times, as if cut off. If it is right, set columns.time_format to s or ms"
-        sheet.refuse(~scaled.is_between(1e8 * SECOND, 5e9 * SECOND), column, complaint)
+        sheet.refuse(~scaled.is_between(1e8 * SECOND, 5e9 * SECOND) & (values != 0), column, complaint)
     else:
         scaled = values * SECOND
     whole = scaled.round().cast(pl.Int64, strict=False)
@@ -125,8 +125,9 @@ def _parse(text: pl.Series, pattern: str) -> pl.Series:
         values = _in_utc(text.str.to_datetime(pattern, time_unit="us", strict=False, cache=mostly_repeats))
     except pl.exceptions.PolarsError:
         return pl.repeat(None, len(text), dtype=TIME, eager=True)
-    # %Y would take the 24 of 24-01-05 for a year.
-    return pl.select(pl.when(values.dt.year().is_between(1900, 2200)).then(values)).to_series()
+    # %Y would take the 24 of 24-01-05 for a year. 9999 is a database's "never", which is refused later as a far time.
+    years = values.dt.year()
+    return pl.select(pl.when(years.is_between(1900, 2200) | (years == 9999)).then(values)).to_series()
 
 
 def _pattern(value: str) -> str | None:

@@ -15,7 +15,8 @@ from nextitem.datasets.parsing.headers import Role, plain
 from nextitem.datasets.parsing.sheet import FILE, ROW, Sheet
 from nextitem.datasets.parsing.source import Source
 from nextitem.datasets.parsing.text import TextFile
-from nextitem.datasets.parsing.typed_files import read_json, read_parquet, read_workbook
+from nextitem.datasets.parsing.typed_files import read_json, read_parquet
+from nextitem.datasets.parsing.workbooks import read_workbook
 
 _PARQUET = ("parquet", "pq")
 _JSON = ("jsonl", "ndjson", "json")
@@ -36,8 +37,8 @@ def read_user_file(
     The roles help to find the header. `header` names the columns of a text file that has none.
     """
     if file.suffix in _WORKBOOKS:
-        source.applied.add("sheets")
-        tables = read_workbook(file, roles, named)
+        tables = read_workbook(file, roles, named, header)
+        source.applied |= {"sheets"} | {"header" for sheet, _ in tables if sheet.columns == list(header)}
     elif file.suffix in _PARQUET:
         tables = [(read_parquet(file), file.name)]
     elif file.suffix in _JSON:

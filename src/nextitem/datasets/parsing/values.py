@@ -4,22 +4,8 @@ import polars as pl
 
 from nextitem.datasets.parsing.sheet import Sheet
 
-MISSING = [
-    "NA",
-    "N/A",
-    "n/a",
-    "#N/A",
-    "NULL",
-    "null",
-    "None",
-    "NaN",
-    "nan",
-    "\\N",
-    "<NA>",
-    "(null)",
-    "(not set)",
-    "undefined",
-]
+MISSING = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "\\N", "<NA>"]
+MISSING += ["(null)", "(not set)", "undefined"]  # from web analytics
 MISSING += ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]  # a spreadsheet's failed formulas
 
 _DECORATION = r"[\s\p{Sc}'\u2019]"
