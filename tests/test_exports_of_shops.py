@@ -378,3 +378,115 @@ def test_input_past_a_limit_is_refused(read, monkeypatch, message):
     monkeypatch.setattr("nextitem.datasets.parsing.limits.UNCHECKED_BYTES", 1_000_000)
     with pytest.raises(InputError, match=message):
         read({"1.csv": FIRST} | PAST_A_LIMIT[message])
+
+
+def cells(*rows):
+    def write(file):
+        with xlsxwriter.Workbook(file, {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
+            sheet = book.add_worksheet()
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 0, row)
+
+    return saved(write)
+
+
+def json_lines(records):
+    return "\n".join(map(json.dumps, records))
+
+
+RECORDS = json.loads(FIRST.write_json())
+SESSIONS = FIRST.group_by("session", maintain_order=True).agg("item", pl.col("time").first())
+DAY, CLOCK = pl.col("time").dt.date(), pl.col("time").dt.time().cast(pl.String)
+FIRST_WEEK = {
+    "invoice-time.csv": FIRST.select("item", "session", InvoiceDate=DAY, InvoiceTime=CLOCK),
+    "order-time.csv": FIRST.select("item", "session", date=DAY, order_time=CLOCK),
+    "guarded.csv": FIRST.with_columns(item='="' + pl.col("item") + '"').write_csv(quote_style="never"),
+    "nested.jsonl": json_lines(record | {"item": {"id": record["item"]}} for record in RECORDS),
+    "nan.jsonl": json_lines(record | {"weight": float("nan")} for record in RECORDS),
+    "envelope.json": json.dumps({"meta": {"page": 1}, "data": {"events": RECORDS}}),
+    "000000_0": parquet(FIRST),
+}
+
+
+@pytest.mark.parametrize("name", FIRST_WEEK)
+def test_one_week_in_other_shapes(read, name):
+    assert_frame_equal(read({name: FIRST_WEEK[name]}).events, FIRST)
+
+
+def test_fractions_of_a_second_of_any_length(read):
+    fractions = {".120": 120_000, ".5": 500_000, "": 0, ".000123": 123, ".123456789": 123_456}
+    rows = "".join(f"a,s,2024-03-13T00:00:00{fraction}Z\n" for fraction in fractions)
+    times = read({"events.csv": "item,session,time\n" + rows}).events["time"]
+    assert times.dt.microsecond().to_list() == list(fractions.values())
+
+
+@pytest.mark.parametrize(
+    "spell",
+    ["|".join, ", ".join, " ".join, lambda ids: f"[{' '.join(ids)}]", lambda ids: str([{"sku": i} for i in ids])],
+)
+def test_a_cell_lists_a_sessions_items(read, spell):
+    sessions = SESSIONS.select("session", "time", items=pl.Series(map(spell, SESSIONS["item"].to_list())))
+    assert read({"orders.csv": sessions}).events["item"].equals(FIRST["item"])
+
+
+def test_an_id_in_braces_is_no_list(read):
+    events = FIRST.with_columns(item="{AB-" + pl.col("item") + "}")
+    assert_frame_equal(read({"events.csv": events}).events, events)
+
+
+def test_long_ids_in_a_workbook_must_be_text(read):
+    rows = [(10**17 + int(item), session, time) for item, session, time in FIRST.rows()]
+    with pytest.raises(InputError, match=r"row 2: item .* lost its last digits"):
+        read({"events.xlsx": cells(FIRST.columns, *rows)})
+    as_text = cells(FIRST.columns, *((str(item), *rest) for item, *rest in rows))
+    assert read({"events.xlsx": as_text}).events["item"].to_list() == [str(row[0]) for row in rows]
+
+
+def test_a_workbook_without_a_header(read):
+    assert_frame_equal(read({"events.xlsx": cells(*FIRST.rows())}, header="item,session,time").events, FIRST)
+
+
+@pytest.mark.parametrize("name", ["items.xlsx", "items.json"])
+def test_items_under_a_title(read, name):
+    files = {
+        "items.xlsx": cells(["Product"], ["SKU", "Name"], [100, "Mug"]),
+        "items.json": json.dumps({"products": [{"id": 100, "name": "Mug"}]}),
+    }
+    assert read({"events.csv": FIRST, name: files[name]}).item("100")["title"] == "Mug"
+
+
+def test_a_column_of_lists_in_one_file_and_of_text_in_another(read):
+    lists = FIRST.with_columns(genre=["a", "b"]).write_ndjson()
+    result = read({"1.jsonl": lists, "2.csv": SECOND.with_columns(genre=pl.lit("c"))})
+    assert result.item("100")["attribute.genre"] == ["a", "b"]
+
+
+def test_an_overlap_counts_once_although_one_file_has_lost_its_seconds(read):
+    exact = FIRST.with_columns(pl.col("time") + timedelta(seconds=12.5))
+    assert read({"1.csv": exact, "2.csv": BOTH[60:]}).facts["dropped"] == {"the same row is in another file": 60}
+
+
+def test_session_ids_that_have_lost_their_zeros(read):
+    numbered = BOTH.with_columns(pl.col("session").str.strip_prefix("s"))
+    with pytest.raises(InputError, match=r"2\.csv, line 2: session .* leading zeros"):
+        read({"1.csv": numbered[:120].with_columns(pl.col("session").str.zfill(5)), "2.csv": numbered[60:]})
+
+
+@pytest.mark.parametrize(
+    ("events", "time", "bound"),
+    [(FIRST, "9999-12-31", "until"), (FIRST.with_columns(pl.col("time").dt.epoch("s")), 0, "since")],
+)
+def test_a_placeholder_for_a_time_can_be_dropped(read, events, time, bound):
+    files = {"events.csv": events.write_csv() + f"100,s1,{time}\n"}
+    with pytest.raises(InputError, match=rf"line 122: .* columns\.{bound}"):
+        read(files)
+    assert_frame_equal(read(files, **{bound: {"since": "2020-01-01", "until": "2030-01-01"}[bound]}).events, FIRST)
+
+
+def test_limits_hold_in_json_and_in_published_formats(read):
+    with pytest.raises(InputError, match=r"line 1: there are 10,004 columns"):
+        read({"ratings.csv": "userId,movieId,rating,timestamp" + ",c" * 10_000}, "movielens")
+    with pytest.raises(InputError, match=r"line 10001: there are 10,005 columns"):
+        read({"wide.jsonl": json_lines({f"c{number}": 1} for number in range(10_005))}, files="wide*")
+    with pytest.raises(InputError, match=r"line 1: this is over the limit"):
+        read({"long.json": json.dumps([{"item": "x" * 17_000_000}])}, files="long*")

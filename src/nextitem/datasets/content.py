@@ -50,10 +50,11 @@ def write_content_known_from(tables: Path, rows: np.ndarray | None, out: Path) -
     is_known[rows] = True
     events = pl.scan_parquet(tables / "events.parquet", glob=False).select(pl.col("^(item|time)$"))
     compact = events.cast({"item": pl.Categorical}).collect(engine="streaming")
-    columns = Sheet.of(pl.read_parquet(tables / ITEM_COLUMNS, glob=False), lambda row: f"Event {row + 1}")
+    known = pl.read_parquet(tables / ITEM_COLUMNS, glob=False).select(pl.when(pl.Series(is_known)).then(pl.all()))
+    columns = Sheet.of(known, lambda row: f"Event {row + 1}")
     listed = pl.read_parquet(tables / _LISTED_ITEMS, glob=False)
     settings = ColumnSettings.parse("columns", facts.reading)
-    items = with_event_values(listed, compact, columns, settings, {}, pl.Series(is_known))
+    items = with_event_values(listed, compact, columns, settings, {})
     items = items.sort("item")  # the order in which they first occur would follow the held-out rows too
     _write_content(items, pl.scan_parquet(tables / _GIVEN_TRIPLES, glob=False), out)
 
@@ -66,9 +67,8 @@ def read_catalogue_of(content: Path, tables: Path) -> pl.DataFrame:
     is_linked = pl.col("item").is_in(linked.collect()["item"].implode())
     is_described = pl.any_horizontal(pl.col("text", "image").is_not_null(), is_linked)
     items = pl.scan_parquet(content / "items.parquet", glob=False).select("item", is_described=is_described).collect()
-    return items.join(
-        pl.read_parquet(tables / "items.parquet", columns=["item", "title"], glob=False), "item", maintain_order="left"
-    )
+    titles = pl.read_parquet(tables / "items.parquet", columns=["item", "title"], glob=False)
+    return items.join(titles, "item", maintain_order="left")
 
 
 def _attribute_triples(items: pl.DataFrame) -> list[pl.LazyFrame]:

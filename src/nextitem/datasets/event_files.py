@@ -34,10 +34,8 @@ def event_files(source: Source) -> list[TextFile]:
             notes.info("Not read, because of columns.files: %s.", some(others))
         files = picked
     tables = [file for file in files if _is_table(file)]
-    if len(tables) < len(files):
-        notes.warning(
-            "Not read, because they hold no table: %s.", some(file.name for file in files if file not in tables)
-        )
+    if others := [file.name for file in files if file not in tables]:
+        notes.warning("Not read, because they hold no table: %s.", some(others))
     if not tables:
         raise InputError(f"{source.path} has no event files ({', '.join(patterns) or 'such as events.csv'}).")
     return tables

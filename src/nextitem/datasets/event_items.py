@@ -7,7 +7,7 @@ import polars as pl
 from nextitem.datasets.events import EventRows
 from nextitem.datasets.items import USUAL_COLUMNS, describe_items, fill_gaps, merge_items, named_columns, title_column
 from nextitem.datasets.parsing.headers import plain
-from nextitem.datasets.parsing.sheet import FILE, ROW, Sheet
+from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.source import Source
 from nextitem.datasets.settings import ColumnSettings
 from nextitem.datasets.tables import Tables
@@ -19,19 +19,13 @@ def tables_of(source: Source, rows: EventRows) -> Tables:
     asked = named_columns(source, columns)
     described = [name for name in columns if plain(name) in USUAL_COLUMNS or name in asked or name == title]
     source.unused_columns += [name for name in columns if name not in described]
-    item_columns = replace(rows.rest, frame=rows.rest.frame.select(ROW, FILE, *described))
-    return Tables(rows.table, item_columns=item_columns if described else None)
+    return Tables(rows.table, item_columns=rows.rest.select(described) if described else None)
 
 
 def with_event_values(
-    items: pl.DataFrame,
-    events: pl.DataFrame,
-    columns: Sheet,
-    settings: ColumnSettings,
-    unreadable: dict[str, int],
-    known: pl.Series | None = None,
+    items: pl.DataFrame, events: pl.DataFrame, columns: Sheet, settings: ColumnSettings, unreadable: dict[str, int]
 ) -> pl.DataFrame:
-    """Fill the gaps of the items table from the events, or from the `known` ones.
+    """Fill the gaps of the items table from the `columns` beside the events.
 
     An item takes its earliest value in each column, and its latest name as its title.
     """
@@ -39,12 +33,12 @@ def with_event_values(
     rows = events.select("item", when="time" if "time" in events else pl.lit(0)).with_row_index("row")
 
     def describe(column: str, place: pl.Expr) -> pl.DataFrame:
-        usable = columns[column].is_not_null() if known is None else columns[column].is_not_null() & known
+        usable = columns[column].is_not_null()
         chosen = rows.lazy().filter(usable).group_by("item").agg(pl.col("row").get(place)).collect()
         chosen = chosen.cast({"item": pl.String}).sort("item")
-        values = columns.frame.select(ROW, FILE, column)[chosen["row"]]
+        values = columns.select([column]).frame[chosen["row"]]
         sheet = replace(columns, frame=values.cast({pl.Categorical: pl.String}))
-        return describe_items(chosen["item"], sheet, [column], title, settings, unreadable)
+        return describe_items(chosen["item"], sheet, title, settings, unreadable)
 
     pieces = [describe(column, pl.col("when").arg_min()).drop("title", strict=False) for column in columns.columns]
     if title:

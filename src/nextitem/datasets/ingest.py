@@ -9,12 +9,12 @@ from nextitem.base.storage import staged_folder
 from nextitem.datasets.catalogue import read_catalogue
 from nextitem.datasets.content import write_items, write_table
 from nextitem.datasets.event_files import may_be_data
-from nextitem.datasets.formats import Format, find_format
+from nextitem.datasets.formats import find_format
 from nextitem.datasets.parsing.source import Source, matches
 from nextitem.datasets.row_filters import within_period
 from nextitem.datasets.settings import ColumnSettings
 from nextitem.datasets.side_files import SIDE_FILES, read_triples
-from nextitem.datasets.tables import SYNTHETIC_MARK, Facts, Tables
+from nextitem.datasets.tables import SYNTHETIC_MARK, Facts
 
 
 def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path, items_file: Path | None = None) -> None:
@@ -26,7 +26,11 @@ def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path, it
         if items_file:
             source.use_as(items_file, "items")
         layout.require_files(source)
-        tables, items = read_catalogue(source, _read_period(source, layout), layout.own_log)
+        tables = layout.read(source)
+        # Readers of users' files have cut the period already, since they must before they look for far times.
+        if "time" in tables.events and (settings.since or settings.until):
+            tables = tables.with_rows(within_period(source, tables.events["time"]))
+        tables, items = read_catalogue(source, tables, layout.own_log)
         if tables.events.is_empty():
             dropped = f" Rows dropped: {dict(source.dropped)}." if source.dropped else ""
             raise InputError(f"{path} holds no events.{dropped}")
@@ -58,14 +62,6 @@ def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path, it
     unexpected = [name for name in source.names.values() if not matches(name, (*layout.files, *SIDE_FILES))]
     if others := [name for name in unexpected if may_be_data(name)]:
         notes.warning("Not read, because they are no part of the %s format: %s.", format_name, some(others))
-
-
-def _read_period(source: Source, layout: Format) -> Tables:
-    """Readers of users' files have cut the period already, since they must before they look for far times."""
-    tables = layout.read(source)
-    if "time" in tables.events.columns and (source.settings.since or source.settings.until):
-        return tables.with_rows(within_period(source, tables.events["time"]))
-    return tables
 
 
 def _refuse_idle_settings(source: Source, format_name: str) -> None:

@@ -66,17 +66,13 @@ def named_columns(source: Source, columns: Sequence[str]) -> list[str]:
 
 
 def describe_items(
-    items: pl.Series,
-    sheet: Sheet,
-    columns: Sequence[str],
-    title: str | None,
-    settings: ColumnSettings,
-    unreadable: dict[str, int],
+    items: pl.Series, sheet: Sheet, title: str | None, settings: ColumnSettings, unreadable: dict[str, int]
 ) -> pl.DataFrame:
     """A piece of the items table from columns that the user named. Each is text, the taxonomy, or an attribute.
 
     `unreadable` is given each column's number of values that could not be read.
     """
+    columns = sheet.columns
     texts = {name: _prose(sheet[name]) for name in text_columns(columns, settings)}
     lists = {name: found for name in columns if name not in texts and (found := as_lists(sheet[name])) is not None}
     labels = pl.DataFrame([_label(as_text(lists.get(name, sheet[name]))) for name in columns if name not in texts])
@@ -93,9 +89,8 @@ def describe_items(
         if name == taxonomy:
             is_path = name in lists and _is_path(values)
             described["taxonomy"] = path = values if is_path else _first_path(label, values)
-            sheet.refuse(
-                path.list.len() > TAXONOMY_LEVELS, name, f"has more levels than the limit of {TAXONOMY_LEVELS}"
-            )
+            too_deep = path.list.len() > TAXONOMY_LEVELS
+            sheet.refuse(too_deep, name, f"has more levels than the limit of {TAXONOMY_LEVELS}")
             if not is_path and (values.list.len() > 1).any():
                 described[key] = values
         elif name not in lists and _is_amount(label):
@@ -133,10 +128,9 @@ def _first_path(label: pl.Series, values: pl.Series) -> pl.Series:
 
 def _amounts(sheet: Sheet, label: pl.Series, settings: ColumnSettings) -> pl.Series:
     """A range or a word among prices counts as missing."""
-    name = label.name
-    if sheet[name].dtype == pl.String:
-        sheet = sheet.with_columns(pl.when(are_numbers(label)).then(sheet[name]).alias(name))
-    return numbers(sheet, name, settings.decimal)
+    if sheet[label.name].dtype == pl.String:
+        sheet = sheet.with_columns(pl.when(are_numbers(label)).then(label.name))
+    return numbers(sheet, label.name, settings.decimal)
 
 
 def _label(text: pl.Series) -> pl.Series:

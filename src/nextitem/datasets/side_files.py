@@ -52,7 +52,7 @@ def describe_catalogue(
     columns = [name for name in sheet.columns if name not in (column, *pictures[:1], *nested)]
     named_columns(source, columns)
     title = title_column(columns, source.settings)
-    items = describe_items(sheet[column], sheet, columns, title, source.settings, source.unreadable_values)
+    items = describe_items(sheet[column], sheet.select(columns), title, source.settings, source.unreadable_values)
     return items.with_columns(image=as_text(sheet[pictures[0]])) if pictures else items
 
 

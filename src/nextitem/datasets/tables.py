@@ -14,27 +14,12 @@ if TYPE_CHECKING:
     from nextitem.datasets.parsing.sheet import Sheet
 
 ATTRIBUTE = "attribute."  # the prefix of the items' attribute columns, each a list of strings
-ITEMS = pl.Schema(
-    {
-        "item": pl.String(),
-        "title": pl.String(),
-        "text": pl.String(),
-        "taxonomy": pl.List(pl.String),
-        "image": pl.String(),
-    }
-)
-TRIPLES = pl.Schema(
-    {
-        "head": pl.String(),
-        "relation": pl.String(),
-        "tail": pl.String(),
-        "head_is_item": pl.Boolean(),
-        "tail_is_item": pl.Boolean(),
-    }
-)
+_TEXT = pl.String()
+ITEMS = pl.Schema({"item": _TEXT, "title": _TEXT, "text": _TEXT, "taxonomy": pl.List(_TEXT), "image": _TEXT})
+TRIPLES = pl.Schema({"head": _TEXT, "relation": _TEXT, "tail": _TEXT, "head_is_item": bool, "tail_is_item": bool})
 IMPRESSIONS = pl.Schema(
     {
-        "user": pl.String(),
+        "user": _TEXT,
         "time": pl.Datetime("us"),
         "clicked": pl.List(pl.Categorical),  # these are events too
         "skipped": pl.List(pl.Categorical),

@@ -25,9 +25,8 @@ def resolve_dislikes(events: pl.LazyFrame, settings: SessionizeSettings) -> Sess
         names: list[str] = events.select(actions).collect()["action"].to_list() if "action" in columns else []
         found = sorted(name for name in names if _NEGATIVE.search(name) and name not in (settings.target_actions or ()))
         if found:
-            notes.info(
-                "The actions %s are no likes, and so no targets. sessionize.negative_actions sets these.", some(found)
-            )
+            message = "The actions %s are no likes, and so no targets. sessionize.negative_actions sets these."
+            notes.info(message, some(found))
         settings = settings.model_copy(update={"negative_actions": tuple(found)})
     if settings.min_rating == "auto":
         ratings = events.select("rating").collect().to_series().drop_nulls() if "rating" in columns else pl.Series()

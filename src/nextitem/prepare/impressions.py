@@ -38,9 +38,8 @@ def number_impressions(
     events = pl.DataFrame({"user": log.spread(log.users), "time": log.times, "sequence": log.sequences})
     moments = events.with_row_index("end").unique(["user", "time"], keep="first")
     users = pl.col("user").cast(pl.Enum(user_ids), strict=False).to_physical().cast(events["user"].dtype)
-    usable = shown.with_columns(users, pl.col("time").to_physical()).join(
-        moments, ["user", "time"], maintain_order="left"
-    )
+    usable = shown.with_columns(users, pl.col("time").to_physical())
+    usable = usable.join(moments, ["user", "time"], maintain_order="left")
     usable = usable.with_columns(pl.col("clicked", "skipped").cast(pl.List(pl.Enum(item_ids))).to_physical())
     clicked = pl.col("clicked").list.unique(maintain_order=True)
     usable = usable.with_columns(clicked, pl.col("skipped").list.set_difference(clicked))

@@ -87,7 +87,8 @@ def make_sessions(events: pl.LazyFrame, settings: SessionizeSettings, unordered_
     actions, action_names = encode_actions(events) if "action" in present else (None, [])
     table = Log(NO_ITEMS, items, actions, _array(events, "rating"), _array(events, "time"))  # in the order of the rows
     parts = _array(events, "part")
-    keys = [key for key in (table.times, _positions(events)) if key is not None]
+    ranked = events.with_columns((cs.float() & cs.matches("^position$")).rank("dense"))  # the sorts take integers
+    keys = [key for key in (table.times, _array(ranked, "position")) if key is not None]
 
     hashes = None
     if unordered_ties and table.times is not None and "position" not in present:
@@ -151,18 +152,12 @@ def _array(events: pl.LazyFrame, name: str) -> np.ndarray | None:
     return events.select(name).collect()[name].to_physical().to_numpy() if name in events.collect_schema() else None
 
 
-def _positions(events: pl.LazyFrame) -> np.ndarray | None:
-    """As integers, which is what the sorts take."""
-    return _array(events.with_columns((cs.float() & cs.matches("^position$")).rank("dense")), "position")
-
-
 def _inputs_and_targets(table: Log, names: list[str], settings: SessionizeSettings) -> tuple[np.ndarray, np.ndarray]:
     if table.actions is None:
         return np.ones(len(table), bool), np.ones(len(table), bool)
     actions = [*names, None]  # the code of a blank action is -1
     is_like = np.array([action not in settings.negative_actions for action in actions])
-    is_input = is_like
-    is_target = is_like
+    is_input = is_target = is_like
     if settings.input_actions is not None:
         is_input = np.array([action in settings.input_actions for action in actions])
     if settings.target_actions is not None:

@@ -85,9 +85,8 @@ def _doubts(split: Split, test_cases: int, owners: np.ndarray) -> list[str]:
     """`owners` has a number for each sequence, or -1. The result is committed to git, so it names nobody."""
     found = []
     if test_cases < _TINY_TEST:
-        found.append(
-            f"The test set is tiny: with {test_cases} cases, recall may be off by {1.96 * 0.5 / test_cases**0.5:.0%}."
-        )
+        margin = 1.96 * 0.5 / test_cases**0.5
+        found.append(f"The test set is tiny: with {test_cases} cases, recall may be off by {margin:.0%}.")
     for label, parts in ("training", split.part == TRAIN), ("test", split.part == TEST):
         cases = np.bincount(owners + 1, split.log.count(split.is_case & parts))[1:]
         if cases.any():

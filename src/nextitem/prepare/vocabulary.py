@@ -29,9 +29,7 @@ def encode_actions(events: pl.LazyFrame) -> tuple[np.ndarray, list[str]]:
     actions = events.select("action").collect().to_series()
     names = actions.unique().drop_nulls().cast(pl.String).sort().to_list()
     if len(names) > _MOST_ACTIONS:
-        raise InputError(
-            f"The action column has {len(names):,} values. If it holds no actions, set columns.action=none."
-        )
+        raise InputError(f"The action column has {len(names):,} values. To ignore it, set columns.action=none.")
     return actions.cast(pl.Enum(names)).to_physical().cast(pl.Int16).fill_null(-1).to_numpy(), names
 
 

@@ -17,7 +17,9 @@ from nextitem.datasets.row_filters import within_period
 def combine(source: Source, files: Sequence[tuple[EventRows, str]]) -> EventRows:
     """One log from the events of each file, which come with the place of its header."""
     _require_same_columns(files)
-    _require_known_zones([rows for rows, _ in files])
+    zones = {rows.zone: rows.events for rows, _ in reversed(files)}
+    if "stated" in zones and "absent" in zones:
+        zones["absent"].refuse(zones["absent"]["time"].is_not_null(), "time", NO_ZONE)
     rows = _without_blank_columns(EventRows.stack([rows for rows, _ in files]))
     source.applied.add("leading_zeros")
     if len(files) > 1:
@@ -44,13 +46,6 @@ def _require_same_columns(files: Sequence[tuple[EventRows, str]]) -> None:
                 f"{where}: this file has {some(sorted(own))}, but {files[0][1]} has {some(sorted(first))}. Name the "
                 f"missing column in columns.per_file, or ignore it with columns.{min(own ^ first)}=none."
             )
-
-
-def _require_known_zones(files: Sequence[EventRows]) -> None:
-    if any(rows.zone == "stated" for rows in files):
-        for rows in files:
-            if rows.zone == "absent":
-                rows.events.refuse(rows.events["time"].is_not_null(), "time", NO_ZONE)
 
 
 def _without_blank_columns(rows: EventRows) -> EventRows:

@@ -43,5 +43,6 @@ def read_event_rows(source: Source, layout: Delimited, convert: Callable[[Sheet]
     return read_rows(source, layout, lambda sheet: convert(filter_rows(source, sheet)))
 
 
-def from_seconds(seconds: pl.Series) -> pl.Series:
-    return (seconds * 1_000_000).cast(pl.Datetime("us"))
+def read_item_rows(source: Source, layout: Delimited, id_column: str) -> pl.DataFrame:
+    """A file that describes items, as text, with their ids in `item`."""
+    return read_rows(source, layout, lambda sheet: sheet.frame.with_columns(item=sheet.required(id_column)))

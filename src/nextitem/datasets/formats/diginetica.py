@@ -3,7 +3,7 @@
 import polars as pl
 
 from nextitem.datasets.formats import Format
-from nextitem.datasets.formats._published import read_event_rows, read_rows, with_header
+from nextitem.datasets.formats._published import read_event_rows, read_item_rows, with_header
 from nextitem.datasets.items import attributes, single
 from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.source import Source
@@ -26,10 +26,12 @@ def read(source: Source) -> Tables:
 
     items = []
     if file := source.optional("product-categories.csv"):
-        categories = _products(source, file, "categoryId")
+        categories = read_item_rows(source, with_header(file, ["itemId", "categoryId"], ";"), "itemId")
         items.append(categories.select("item", taxonomy=single(pl.col("categoryId"))))
     if file := source.optional("products.csv"):
-        products = _products(source, file, "pricelog2", "product.name.tokens")
+        products = read_item_rows(
+            source, with_header(file, ["itemId", "pricelog2", "product.name.tokens"], ";"), "itemId"
+        )
         tokens = pl.col("product.name.tokens").str.replace_all(",", " ")  # hashed words
         items.append(products.select("item", *attributes(price=single(pl.col("pricelog2"))), text=tokens))
     return Tables(events, items)
@@ -45,14 +47,8 @@ def _events(source: Source, file: TextFile, action: str) -> pl.DataFrame:
             day=sheet.time("eventdate", "%Y-%m-%d"),
         ).with_columns(action=pl.lit(action, _ACTIONS))
 
-    return read_event_rows(
-        source, with_header(file, ["sessionId", "userId", "itemId", "timeframe", "eventdate"], ";"), convert
-    )
-
-
-def _products(source: Source, file: TextFile, *columns: str) -> pl.DataFrame:
-    layout = with_header(file, ["itemId", *columns], ";")
-    return read_rows(source, layout, lambda sheet: sheet.frame.select(*columns, item=sheet.required("itemId")))
+    layout = with_header(file, ["sessionId", "userId", "itemId", "timeframe", "eventdate"], ";")
+    return read_event_rows(source, layout, convert)
 
 
 FORMAT = Format(

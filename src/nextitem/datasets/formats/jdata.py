@@ -3,7 +3,7 @@
 import polars as pl
 
 from nextitem.datasets.formats import Format
-from nextitem.datasets.formats._published import read_event_rows, read_rows, with_header
+from nextitem.datasets.formats._published import read_event_rows, read_item_rows, with_header
 from nextitem.datasets.items import attributes, single
 from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.source import Source
@@ -19,7 +19,10 @@ def read(source: Source) -> Tables:
     source.unused_columns += [name for name in layout.columns if name == "module_id"]
     if file := source.optional("jdata_product.csv"):
         layout = with_header(file, ["sku_id", "brand", "shop_id", "cate", "market_time"])
-        tables.items.append(read_rows(source, layout, _products))
+        year = pl.col("market_time").str.head(4)
+        described = attributes(brand=single(pl.col("brand")), shop=single(pl.col("shop_id")), year=single(year))
+        products = read_item_rows(source, layout, "sku_id")
+        tables.items.append(products.select(*described, "item", taxonomy=single(pl.col("cate"))))
     return tables
 
 
@@ -34,12 +37,6 @@ def _actions(sheet: Sheet) -> pl.DataFrame:
         time=sheet.time("action_time", "%Y-%m-%d %H:%M:%S"),
         action=sheet.parsed("type", name, "an action from 1 to 5"),
     )
-
-
-def _products(sheet: Sheet) -> pl.DataFrame:
-    year = pl.col("market_time").str.head(4)
-    described = attributes(brand=single(pl.col("brand")), shop=single(pl.col("shop_id")), year=single(year))
-    return sheet.frame.select(*described, item=sheet.required("sku_id"), taxonomy=single(pl.col("cate")))
 
 
 FORMAT = Format(

@@ -28,14 +28,11 @@ def read(source: Source) -> Tables:
     source.unused_columns += [name for name in layout.columns if name not in ("msno", "song_id", "source_system_tab")]
 
     if file := source.optional("songs.csv"):
-        people = {name: several(pl.col(name)) for name in ("composer", "lyricist")}
+        lists = {"artist": "artist_name", "genre": "genre_ids", "composer": "composer", "lyricist": "lyricist"}
         language = single(pl.col("language").str.strip_suffix(".0").replace("-1", None))
-        described = attributes(
-            artist=several(pl.col("artist_name")), genre=several(pl.col("genre_ids")), **people, language=language
-        )
+        described = attributes(**{name: several(pl.col(column)) for name, column in lists.items()}, language=language)
         taxonomy = several(pl.col("genre_ids")).list.head(1).alias("taxonomy")
-        columns = ["genre_ids", "artist_name", *people, "language"]
-        tables.items.append(_songs(source, file, columns, [*described, taxonomy]))
+        tables.items.append(_songs(source, file, [*lists.values(), "language"], [*described, taxonomy]))
         source.unused_columns.append("song_length")
     if file := source.optional("song_extra_info.csv"):
         digits = pl.col("isrc").str.slice(5, 2).cast(pl.Int16, strict=False)  # the data ends in 2017
@@ -49,9 +46,8 @@ def _songs(source: Source, file: TextFile, needed: list[str], columns: list[pl.E
     """A line is a row. Some names open a quote and never close it, so a CSV reader would swallow later rows."""
     layout = with_header(file, ["song_id", *needed])
     line = pl.col("line")
-    with_quotes = (pl.when(line.str.contains('"', literal=True)).then(line) + ",").str.extract_all(
-        f"(?:{_QUOTED}|[^,]*),"
-    )
+    quoted_line = pl.when(line.str.contains('"', literal=True)).then(line + ",")
+    with_quotes = quoted_line.str.extract_all(f"(?:{_QUOTED}|[^,]*),")
     field = pl.element().str.strip_suffix(",")
     unquoted = field.str.strip_prefix('"').str.strip_suffix('"').str.replace_all('""', '"', literal=True)
     cleaned = with_quotes.list.eval(pl.when(field.str.contains(f"^{_QUOTED}$")).then(unquoted).otherwise(field))

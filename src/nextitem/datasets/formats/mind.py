@@ -15,10 +15,8 @@ _NEWS = ["item", "category", "subcategory", "title", "abstract", "address", "tit
 
 
 def read(source: Source) -> Tables:
-    logs = [
-        read_event_rows(source, Delimited(file, _BEHAVIOURS, "\t"), _impressions)
-        for file in source.all("behaviors.tsv")
-    ]
+    behaviours = [Delimited(file, _BEHAVIOURS, "\t") for file in source.all("behaviors.tsv")]
+    logs = [read_event_rows(source, layout, _impressions) for layout in behaviours]
     tables = Tables(_events(source, pl.concat(logs).drop("skipped")), impressions=_labelled(logs))
     if files := source.all("news.tsv"):
         read_files = (read_rows(source, Delimited(file, _NEWS, "\t"), _news) for file in files)

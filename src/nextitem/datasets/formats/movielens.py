@@ -3,7 +3,7 @@
 import polars as pl
 
 from nextitem.datasets.formats import Format
-from nextitem.datasets.formats._published import from_seconds, read_event_rows, read_rows, with_header
+from nextitem.datasets.formats._published import read_event_rows, read_item_rows, read_rows, with_header
 from nextitem.datasets.items import attributes, several, single
 from nextitem.datasets.parsing.delimited import WHOLE_LINES, Delimited
 from nextitem.datasets.parsing.sheet import Sheet
@@ -38,7 +38,7 @@ def _ratings(sheet: Sheet) -> pl.DataFrame:
     seconds = sheet.number("timestamp")
     sheet.refuse(seconds < _FIRST_RATING, "timestamp", "is before MovieLens began, as if the line were cut off")
     user, item = sheet.required("userId"), sheet.required("movieId")
-    return pl.select(user=user, item=item, time=from_seconds(seconds), rating=sheet.number("rating", pl.Float32))
+    return pl.select(user=user, item=item, time=pl.from_epoch(seconds), rating=sheet.number("rating", pl.Float32))
 
 
 def _films_100k(source: Source, file: TextFile) -> pl.DataFrame:
@@ -46,9 +46,7 @@ def _films_100k(source: Source, file: TextFile) -> pl.DataFrame:
     layout = Delimited(file, ["movieId", "title", "released", "on video", "address", "unknown", *genres], "|")
     flagged = [pl.when(pl.col(genre) == "1").then(pl.lit(genre)) for genre in genres]
     listed = pl.concat_str(flagged, separator="|", ignore_nulls=True)
-    return read_rows(
-        source, layout, lambda sheet: sheet.frame.select(sheet.required("movieId"), "title", genres=listed)
-    )
+    return read_item_rows(source, layout, "movieId").with_columns(genres=listed)
 
 
 def _films_dat(source: Source, file: TextFile) -> pl.DataFrame:
@@ -61,8 +59,7 @@ def _films_dat(source: Source, file: TextFile) -> pl.DataFrame:
 
 
 def _films_csv(source: Source, file: TextFile) -> pl.DataFrame:
-    layout = with_header(file, ["movieId", "title", "genres"], quoted=True)
-    return read_rows(source, layout, lambda sheet: sheet.frame.select(sheet.required("movieId"), "title", "genres"))
+    return read_item_rows(source, with_header(file, ["movieId", "title", "genres"], quoted=True), "movieId")
 
 
 def _described(films: pl.DataFrame) -> pl.DataFrame:

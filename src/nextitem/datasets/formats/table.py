@@ -55,6 +55,5 @@ def _spread(source: Source, file: TextFile, packed: Sheet, where: str) -> Sheet:
     return flattened(sheet, where)
 
 
-FORMAT = Format(
-    read, required=(), optional=("*",), own_log=True, sessionize={"min_rating": "auto", "negative_actions": "auto"}
-)
+_DISLIKES = {"min_rating": "auto", "negative_actions": "auto"}
+FORMAT = Format(read, required=(), optional=("*",), own_log=True, sessionize=_DISLIKES)

@@ -35,9 +35,8 @@ def _events(sheet: Sheet, action: str, label: pl.Expr) -> pl.DataFrame:
     is_brand = label.cast(pl.String).str.len_bytes() > 2
     label = label.cast(pl.Categorical)  # a quarter of the memory
     events = pl.DataFrame([sheet.required("session"), sheet.required("item"), sheet.time("time", _TIME)])
-    return events.with_columns(
-        action=pl.lit(action, _ACTIONS), category=pl.when(~is_brand).then(label), brand=pl.when(is_brand).then(label)
-    )
+    events = events.with_columns(action=pl.lit(action, _ACTIONS))
+    return events.with_columns(category=pl.when(~is_brand).then(label), brand=pl.when(is_brand).then(label))
 
 
 FORMAT = Format(

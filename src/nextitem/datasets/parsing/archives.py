@@ -15,6 +15,7 @@ from nextitem.datasets.parsing.limits import check_expansion
 ARCHIVE = re.compile(r"\.(zip|7z|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 
 Wanted = Callable[[str, int], bool]  # takes an entry's path and its size
+Chooser = Callable[[list[tuple[str, int, bool]]], list[str]]
 
 
 def unpack(archive: Path, name: str, into: Path, wanted: Wanted) -> None:
@@ -36,9 +37,6 @@ def unpack(archive: Path, name: str, into: Path, wanted: Wanted) -> None:
         extract(archive, into, chosen)
     except (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, RuntimeError) as error:
         raise InputError(f"{name} is damaged, incomplete or locked ({error}). Download it again.") from None
-
-
-Chooser = Callable[[list[tuple[str, int, bool]]], list[str]]
 
 
 def _zip(archive: Path, into: Path, chosen: Chooser) -> None:

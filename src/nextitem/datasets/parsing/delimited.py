@@ -8,6 +8,7 @@ import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Literal
@@ -54,17 +55,12 @@ class Delimited:
             return Sheet(self.convert(lambda sheet: sheet.frame), [self._locate])
         except InputError:
             # A file that is broken as usual CSV, and sound with \" for a quote, has just that one reading.
-            escaped = replace(self, quoting="backslash")
-            if self.quoting != "usual" or not escaped._is_sound():
-                raise
-            return escaped.read()
-
-    def _is_sound(self) -> bool:
-        try:
-            self._check()
-        except InputError:
-            return False
-        return any('\\"' in line for line in self.file.lines())
+            if self.quoting == "usual" and any('\\"' in line for line in self.file.lines()):
+                with suppress(InputError):
+                    escaped = replace(self, quoting="backslash")
+                    escaped._check()
+                    return escaped.read()
+            raise
 
     def convert(self, convert: Callable[[Sheet], pl.DataFrame]) -> pl.DataFrame:
         """Convert each batch as it arrives, so that the file's text is never in memory all at once."""
@@ -129,9 +125,8 @@ class Delimited:
         )
         if skip_blanks:
             parsing.invalid_row_handler = lambda row: "error" if row.text.strip(f' \t"{self.delimiter}') else "skip"
-        converting = arrow_csv.ConvertOptions(
-            column_types=dict.fromkeys(self.columns, pa.string()), null_values=[""], strings_can_be_null=True
-        )
+        as_text = dict.fromkeys(self.columns, pa.string())
+        converting = arrow_csv.ConvertOptions(column_types=as_text, null_values=[""], strings_can_be_null=True)
         return arrow_csv.open_csv(stream, reading, parsing, converting)
 
     def _records(self, strict: bool) -> Iterator[tuple[int, list[str]]]:

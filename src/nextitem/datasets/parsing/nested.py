@@ -45,9 +45,8 @@ def one_row_per_event(sheet: Sheet, named: Mapping[str, str]) -> Sheet:
     if (spread := one_row_per_record(sheet, EVENT_ROLES["item"], named.get("item"))) is not sheet:
         return spread
     found = candidates(sheet.columns, EVENT_ROLES["item"], named.get("item"))
-    if len(found) != 1 or _listed_items(sheet[found[0]].head(100)) is None:
-        return sheet
-    if (items := _listed_items(sheet[found[0]])) is None:
+    could_be_lists = len(found) == 1 and _listed_items(sheet[found[0]].head(100)) is not None
+    if not could_be_lists or (items := _listed_items(sheet[found[0]])) is None:
         return sheet
     # Other lists of the same lengths, such as times, run beside the items.
     lists = [items, *(as_lists(sheet[name]) for name in sheet.columns if name != items.name)]

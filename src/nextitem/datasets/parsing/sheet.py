@@ -39,6 +39,9 @@ class Sheet:
     def __getitem__(self, column: str) -> pl.Series:
         return self.frame[column]
 
+    def select(self, columns: Sequence[str]) -> Sheet:
+        return replace(self, frame=self.frame.select(ROW, FILE, *columns))
+
     def filter(self, condition: pl.Expr | pl.Series) -> Sheet:
         return replace(self, frame=self.frame.filter(condition))
 

@@ -77,9 +77,8 @@ class Source:
         """Read a file of any name as `<stem>.*`, in place of those that are so named."""
         if not file.is_file():
             raise InputError(f"{file} is not a file.")
-        self.names = {
-            path: name for path, name in self.names.items() if not (matches(name, [f"{stem}.*"]) or path.samefile(file))
-        }
+        displaced = [path for path, name in self.names.items() if matches(name, [f"{stem}.*"]) or path.samefile(file)]
+        self.names = {path: name for path, name in self.names.items() if path not in displaced}
         suffix = Path(uncompressed_name(file.name)).suffix + file.name.removeprefix(uncompressed_name(file.name))
         self.names[Path(shutil.copyfile(file, Path(mkdtemp(dir=self._scratch), stem + suffix)))] = str(file)
 
