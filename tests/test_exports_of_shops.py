@@ -490,3 +490,11 @@ def test_limits_hold_in_json_and_in_published_formats(read):
         read({"wide.jsonl": json_lines({f"c{number}": 1} for number in range(10_005))}, files="wide*")
     with pytest.raises(InputError, match=r"line 1: this is over the limit"):
         read({"long.json": json.dumps([{"item": "x" * 17_000_000}])}, files="long*")
+
+
+def test_of_values_with_one_time_an_item_takes_the_first_and_shows_the_last_name(read):
+    rows = pl.DataFrame({"brand": range(300_000)}).select(
+        item=pl.lit("a"), session=pl.lit("s"), time=1_700_000_000, brand="brand", title="brand"
+    )
+    item = read({"events.parquet": parquet(rows)}).item("a")
+    assert (item["attribute.brand"], item["title"]) == (["0"], "299999")

@@ -239,6 +239,7 @@ def test_the_sessions_format_drops_nothing_from_test(tmp_path):
     assert split.item_ids[3:] == ["late", "new"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["kkbox", "jdata"])
 def test_mmks_runs_from_the_raw_layout_and_beats_popularity(name, tmp_path):
     write_shop(tmp_path / "raw", name, SMALL)

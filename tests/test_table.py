@@ -170,11 +170,11 @@ def test_rows_without_an_item_are_counted(read):
 
 def test_several_files_as_a_folder_or_a_glob(read, tmp_path):
     header, *lines = csv().splitlines(keepends=True)
-    second = "SessionId;Item;Time\n" + "".join(lines[3:]).replace(",", ";")
-    assert_frame_equal(read(header + "".join(lines[:3]), "jan.csv", {"march.csv": second}).events, CLEAN)
+    second = "SessionId;Item;Time\n" + "".join(lines[4:]).replace(",", ";")
+    assert_frame_equal(read(header + "".join(lines[:4]), "jan.csv", {"march.csv": second}).events, CLEAN)
     assert_frame_equal(Ingested(tmp_path / "in" / "*.csv", tmp_path / "out").events, CLEAN)
-    assert len(Ingested(tmp_path / "in", tmp_path / "out", files="ma*").events) == 2
-    with pytest.raises(InputError, match=r"march\.csv, line 4"):
+    assert len(Ingested(tmp_path / "in", tmp_path / "out", files="ma*").events) == 1
+    with pytest.raises(InputError, match=r"march\.csv, line 3"):
         read(second + "y;9;never\n", "march.csv")
 
 

@@ -61,12 +61,14 @@ def write_content_known_from(tables: Path, rows: np.ndarray | None, out: Path) -
 
 def read_catalogue_of(content: Path, tables: Path) -> pl.DataFrame:
     """Each item with its latest title, which is for display alone, and whether the content tells anything of it."""
-    triples = pl.scan_parquet(content / "triples.parquet", glob=False)
+    items = pl.read_parquet(content / "items.parquet", columns=["item", "text", "image"], glob=False)
+    items = items.select("item", is_described=pl.any_horizontal(pl.col("text", "image").is_not_null()))
+    bare = items.filter(~pl.col("is_described"))["item"].implode()
     # Attributes are triples too, so their columns need not be read.
-    linked = pl.concat([triples.filter(f"{end}_is_item").select(item=end).unique() for end in ("head", "tail")])
-    is_linked = pl.col("item").is_in(linked.collect()["item"].implode())
-    is_described = pl.any_horizontal(pl.col("text", "image").is_not_null(), is_linked)
-    items = pl.scan_parquet(content / "items.parquet", glob=False).select("item", is_described=is_described).collect()
+    triples = pl.scan_parquet(content / "triples.parquet", glob=False)
+    ends = [triples.filter(f"{end}_is_item", pl.col(end).is_in(bare)).select(item=end) for end in ("head", "tail")]
+    linked = pl.concat(ends).unique().collect()["item"].implode()
+    items = items.with_columns(pl.col("is_described") | pl.col("item").is_in(linked))
     titles = pl.read_parquet(tables / "items.parquet", columns=["item", "title"], glob=False)
     return items.join(titles, "item", maintain_order="left")
 

@@ -12,6 +12,8 @@ from nextitem.datasets.parsing.source import Source
 from nextitem.datasets.settings import ColumnSettings
 from nextitem.datasets.tables import Tables
 
+_ROWS = 2**32  # more than a table can have
+
 
 def tables_of(source: Source, rows: EventRows) -> Tables:
     columns = rows.rest.columns
@@ -31,16 +33,18 @@ def with_event_values(
     """
     title = title_column(columns.columns, settings)
     rows = events.select("item", when="time" if "time" in events else pl.lit(0)).with_row_index("row")
+    # The row settles equal times, of which arg_min would take whichever a thread meets first.
+    moment = pl.col("when").to_physical().cast(pl.Int128) * _ROWS + pl.col("row")
 
-    def describe(column: str, place: pl.Expr) -> pl.DataFrame:
+    def describe(column: str, choice: pl.Expr) -> pl.DataFrame:
         usable = columns[column].is_not_null()
-        chosen = rows.lazy().filter(usable).group_by("item").agg(pl.col("row").get(place)).collect()
-        chosen = chosen.cast({"item": pl.String}).sort("item")
+        chosen = rows.lazy().filter(usable).group_by("item").agg(row=choice).collect()
+        chosen = chosen.select(pl.col("item").cast(pl.String), (pl.col("row") % _ROWS).cast(pl.UInt32)).sort("item")
         values = columns.select([column]).frame[chosen["row"]]
         sheet = replace(columns, frame=values.cast({pl.Categorical: pl.String}))
         return describe_items(chosen["item"], sheet, title, settings, unreadable)
 
-    pieces = [describe(column, pl.col("when").arg_min()).drop("title", strict=False) for column in columns.columns]
+    pieces = [describe(column, moment.min()).drop("title", strict=False) for column in columns.columns]
     if title:
-        pieces.append(describe(title, pl.len() - 1 - pl.col("when").reverse().arg_max()).select("item", "title"))
+        pieces.append(describe(title, moment.max()).select("item", "title"))
     return fill_gaps(items, merge_items(pieces))

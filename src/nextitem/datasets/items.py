@@ -165,8 +165,10 @@ def _binned(amounts: pl.Series) -> pl.Series:
 
 def merge_items(pieces: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """One row for each item. Of rows that disagree, attributes keep all values, titles the last, others the first."""
-    merged = pl.DataFrame(schema={"item": pl.String})
-    for piece in map(_one_row_each, pieces):
+    merged, *others = map(_one_row_each, pieces)
+    for piece in others:
+        if piece.shape == (0, 1):
+            continue
         both = [name for name in piece.columns if name in merged.columns and name != "item"]
         merged = merged.join(piece, "item", "full", coalesce=True, suffix="\0", maintain_order="left_right")
         merged = merged.with_columns(_combined(name) for name in both).drop(f"{name}\0" for name in both)

@@ -15,8 +15,9 @@ if TYPE_CHECKING:
 
 ATTRIBUTE = "attribute."  # the prefix of the items' attribute columns, each a list of strings
 _TEXT = pl.String()
+_FLAG = pl.Boolean()
 ITEMS = pl.Schema({"item": _TEXT, "title": _TEXT, "text": _TEXT, "taxonomy": pl.List(_TEXT), "image": _TEXT})
-TRIPLES = pl.Schema({"head": _TEXT, "relation": _TEXT, "tail": _TEXT, "head_is_item": bool, "tail_is_item": bool})
+TRIPLES = pl.Schema({"head": _TEXT, "relation": _TEXT, "tail": _TEXT, "head_is_item": _FLAG, "tail_is_item": _FLAG})
 IMPRESSIONS = pl.Schema(
     {
         "user": _TEXT,
