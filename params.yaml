@@ -68,6 +68,10 @@ models:
   decay-knn: {}
   vstan: {}
   ease: {}
+  bestsellers: {}
+  buy-again: {}
+  recently-viewed: {}
+  tifu-knn: {}
   bpr-mf: {}
   seq-mf: {}
   fpmc: {}

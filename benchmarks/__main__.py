@@ -69,6 +69,20 @@ def accuracy_command(
     accuracy.report(path, format, models, range(seeds), settings or [])
 
 
+@app.command("next-purchases")
+def next_purchases_command(
+    path: Path,
+    models: list[str],
+    cuts: Annotated[list[str] | None, typer.Option("--cut")] = None,
+    settings: Annotated[list[str] | None, typer.Option("--set")] = None,
+) -> None:
+    """On UCI Online Retail's CSV: each model's lists against what customers bought in the next 28 days."""
+    from benchmarks import next_purchases
+
+    with TemporaryDirectory() as work:
+        next_purchases.report(path, models, cuts or list(next_purchases.CUTS), settings or [], Path(work))
+
+
 @app.command("cascade")
 def cascade_command(path: Path, format: str = "sessions", seeds: int = 3, first_seed: int = 0) -> None:
     """What each part of cascade adds."""

@@ -16,7 +16,9 @@ from nextitem.cli.options import Assignments, Plugins, new_app
 add = new_app("Put a dataset, runs, a study or an export into params.yaml, with all that they need.")
 
 Format = Annotated[str | None, typer.Option("--format", help="The layout of the files. Default: table.")]
-Models = Annotated[list[str] | None, typer.Option("--model", help="A model to run on it; may repeat. Default: six.")]
+Models = Annotated[
+    list[str] | None, typer.Option("--model", help="A model to run on it; may repeat. Default: those that suit it.")
+]
 Seeds = Annotated[int | None, typer.Option(min=1, help="Repeat each run with this many seeds.")]
 Trials = Annotated[int | None, typer.Option(min=1, help="Tune each run first, with this many trials.")]
 DatasetName = Annotated[str, typer.Argument(help="A dataset of params.yaml, or a preset.")]
@@ -181,12 +183,12 @@ def _add_dataset(
     export: bool,
     root: Path,
 ) -> None:
-    from nextitem.pipeline.add import DATASET_BLOCKS, USUAL_MODELS, Additions
+    from nextitem.pipeline.add import DATASET_BLOCKS, Additions
     from nextitem.pipeline.entries import RUN_BLOCKS
 
     given = _given(assignments, DATASET_BLOCKS + RUN_BLOCKS)
     with Additions(root) as additions:
         dataset = additions.dataset(source, name, format_name, given)
-        additions.runs(dataset, models or USUAL_MODELS, given)
+        additions.runs(dataset, models or additions.usual_models(dataset), given)
         if export:
             additions.export(dataset)

@@ -25,6 +25,7 @@ Length = Annotated[int, typer.Option("-k", min=1, help="The length of each list.
 User = Annotated[str | None, typer.Option(help="A user's id. Their saved history goes before the items.")]
 Actions = Annotated[str | None, typer.Option(help="One for each item, as view,,cart. An empty one is unknown.")]
 Ratings = Annotated[str | None, typer.Option(help="One for each item, as 5,,3.5.")]
+Times = Annotated[str | None, typer.Option(help="One for each item, as ISO text or seconds since 1970.")]
 ExcludeSeen = Annotated[bool, typer.Option("--exclude-seen", help="Leave out the history's own items.")]
 Allowed = Annotated[Path | None, typer.Option(help="A table with an item column, or an id per line: keep to these.")]
 
@@ -36,6 +37,7 @@ def recommend(
     user: User = None,
     actions: Actions = None,
     ratings: Ratings = None,
+    times: Times = None,
     exclude_seen: ExcludeSeen = False,
     allowed: Allowed = None,
     similar: Annotated[bool, typer.Option("--similar", help="For each item, the items most like it.")] = False,
@@ -47,12 +49,14 @@ def recommend(
     """Give the next items for one session or user, or for a file of sessions."""
     if bool(items or user) == bool(queries) or (not queries and (output or assignments)):
         raise InputError("Give either item ids or --user, or a file with --input, to which --output and --set belong.")
-    if (queries and (similar or actions or ratings)) or (similar and (user or actions or ratings)):
-        raise InputError("--actions and --ratings belong to one session's item ids, and --similar to item ids alone.")
+    if (queries and (similar or actions or ratings or times)) or (similar and (user or actions or ratings or times)):
+        raise InputError(
+            "--actions, --ratings and --times belong to one session's ids, and --similar to item ids alone."
+        )
     if output:
         output_format(output)  # a wrong name is refused before the work, not after it
     recommender = _open(folder, plugins)
-    options = _options(recommender, actions, ratings, exclude_seen or similar, allowed)
+    options = _options(recommender, actions, ratings, times, exclude_seen or similar, allowed)
     if queries:
         from nextitem.pipeline.assignments import parse_assignments
         from nextitem.serving.files import recommend_file
@@ -75,6 +79,7 @@ def explain(
     target: Annotated[str | None, typer.Option(help="Explain this item, in place of the best ones.")] = None,
     actions: Actions = None,
     ratings: Ratings = None,
+    times: Times = None,
     exclude_seen: ExcludeSeen = False,
     allowed: Allowed = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
@@ -86,7 +91,7 @@ def explain(
     if not (items or user):
         raise InputError("Give item ids or --user.")
     recommender = _open(folder, plugins)
-    options = _options(recommender, actions, ratings, exclude_seen, allowed)
+    options = _options(recommender, actions, ratings, times, exclude_seen, allowed)
     found = recommender.explain(items or (), k, user, target=target, **options)
     text = json.dumps(found, indent=2, ensure_ascii=False) if as_json else as_text(found)
     print(escape_controls(text, keep="\n"))
@@ -109,9 +114,14 @@ def _open(folder: Path, plugins: Plugins) -> "Recommender":
 
 
 def _options(
-    recommender: "Recommender", actions: str | None, ratings: str | None, exclude_seen: bool, allowed: Path | None
+    recommender: "Recommender",
+    actions: str | None,
+    ratings: str | None,
+    times: str | None,
+    exclude_seen: bool,
+    allowed: Path | None,
 ) -> dict[str, Any]:
-    lists = {"actions": actions, "ratings": ratings}
+    lists = {"actions": actions, "ratings": ratings, "times": times}
     options: dict[str, Any] = {name: text.split(",") for name, text in lists.items() if text}
     if allowed:
         from nextitem.serving.allowed import read_allowed

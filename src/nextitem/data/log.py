@@ -101,12 +101,15 @@ class Log:
         actions = joined(self.actions, other.actions, np.int16(-1))
         ratings = joined(self.ratings, other.ratings, np.float32("nan"))
         items = np.insert(self.items, places, other.items)
-        return Log(self.offsets + other.offsets, items, actions, ratings, None, self.users)
+        times = None if self.times is None or other.times is None else np.insert(self.times, places, other.times)
+        return Log(self.offsets + other.offsets, items, actions, ratings, times, self.users)
 
     @classmethod
-    def pop_from(cls, arrays: Arrays) -> Log:
+    def pop_from(cls, arrays: Arrays, prefix: str = "") -> Log:
         """Take a log's columns out of the arrays that were stored with `vars(log)`."""
-        return cls(**{field.name: arrays.pop(field.name) for field in fields(cls) if field.name in arrays})
+        return cls(
+            **{field.name: arrays.pop(prefix + field.name) for field in fields(cls) if prefix + field.name in arrays}
+        )
 
 
 def _running_count(mask: np.ndarray) -> np.ndarray:

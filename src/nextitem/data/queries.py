@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nextitem.data.arrays import Ragged, offsets_of, ranges
+from nextitem.data.customers import Customers
 from nextitem.data.log import Log
 
 
@@ -25,6 +26,7 @@ class Queries:
     candidates: Ragged | None = None  # where given, only these are ranked
     excluded: Ragged | None = None
     barred: np.ndarray | None = None  # items excluded from every query
+    customers: Customers | None = None  # where to look up the earlier sessions of a query's user
 
     @classmethod
     def whole(cls, log: Log) -> Queries:
@@ -50,7 +52,14 @@ class Queries:
         targets, candidates, excluded = (
             None if part is None else part.take(rows) for part in (self.targets, self.candidates, self.excluded)
         )
-        return Queries(self.log, self.sequences[rows], self.ends[rows], targets, candidates, excluded, self.barred)
+        return replace(
+            self,
+            sequences=self.sequences[rows],
+            ends=self.ends[rows],
+            targets=targets,
+            candidates=candidates,
+            excluded=excluded,
+        )
 
     def sample(self, most: int) -> Queries:
         """At most this many queries; always the same ones."""
@@ -63,3 +72,15 @@ class Queries:
         lengths = np.minimum(self.lengths, most)
         events = ranges(self.ends - lengths, lengths)
         return Ragged(offsets_of(lengths), self.log.items[events]), np.repeat(self.ends - 1, lengths) - events
+
+    def customer_record(self, most: int) -> Log:
+        """Return a sequence for each query: its user's earlier sessions, and then its own history.
+
+        Args:
+            most: How many of the latest events to take from each of the two.
+        """
+        lengths = np.minimum(self.lengths, most)
+        own = replace(self.log.select(ranges(self.ends - lengths, lengths), offsets_of(lengths)), users=None)
+        if self.customers is None or self.users is None or self.log.times is None:
+            return own
+        return self.customers.before(self.users, self.log.times[self.starts], most).followed_by(own)

@@ -13,6 +13,7 @@ import numpy as np
 
 from nextitem.base.storage import read_arrays, read_json, read_manifest, write_arrays, write_json, write_manifest
 from nextitem.data.arrays import NO_ITEMS, Ragged, changes, offsets_of, run_offsets
+from nextitem.data.customers import Customers
 from nextitem.data.impressions import Impressions
 from nextitem.data.log import Log
 from nextitem.data.queries import Queries
@@ -92,12 +93,20 @@ class Split:
         readable = self._readable(known, blank)
         if self.impressions:
             return self.impressions.queries(part, self.log, readable)
-        return self.queries(self.is_case & (self.part == part), readable, together=True)
+        cases = self.queries(self.is_case & (self.part == part), readable, together=True)
+        return replace(cases, customers=self.customers(known, blank, part))
+
+    def customers(self, known: int, blank: np.ndarray, last_part: int = VALID) -> Customers | None:
+        """What such a model can read of each user's sessions, where users have several and their order is known."""
+        users = self.log.users
+        if users is None or self.rules.top_n or np.bincount(users + 1)[1:].max(initial=0) < 2:
+            return None
+        return Customers.of(self.log.keep(self._readable(known, blank) & (self.part <= last_part)))
 
     def histories(self, known: int, blank: np.ndarray) -> Log:
         """For each user, what such a model can read of their latest sequence before test."""
         log = self.log.keep(self._readable(known, blank) & (self.part != TEST))
-        return replace(log, times=None).latest(NO_ITEMS if log.users is None else log.users, self.known_users)
+        return log.latest(NO_ITEMS if log.users is None else log.users, self.known_users)
 
     @cached_property
     def known_users(self) -> int:
@@ -170,6 +179,16 @@ class View:
         self.item_ids = split.item_ids[: self.items]
         self.user_ids = split.user_ids
         self.users = split.known_users
+
+    @property
+    def signals(self) -> set[str]:
+        """Which of `times`, `actions` and `ratings` the events have."""
+        has = {
+            "times": self.log.times is not None and self.rules.chronological,
+            "actions": len(self.rules.actions) > 1,
+            "ratings": self.log.ratings is not None,
+        }
+        return {name for name in has if has[name]}
 
     @cached_property
     def cases(self) -> Queries:

@@ -10,6 +10,7 @@ from pydantic import PositiveInt
 
 from nextitem.base.settings import Need, Settings
 from nextitem.base.storage import Arrays
+from nextitem.data.customers import rebuy_share
 from nextitem.data.queries import Queries
 from nextitem.data.split import View
 from nextitem.models.evidence import Evidence, Namer, of_losses, removal_losses
@@ -39,12 +40,20 @@ class Profile:
         items: The number of items.
         history: The median length of a case's history.
         top_n: Whether the task is to find all of a user's held-out items, and not the next one.
+        repeats: The share of events on an item that their customer has met on an earlier day.
+        basket_size: The mean number of events that share a time.
+        has_goal: Whether only some actions are targets.
+        is_timed: Whether the events have times, and keep their order.
     """
 
     cases: int
     items: int
     history: float
     top_n: bool
+    repeats: float = 0
+    basket_size: float = 1
+    has_goal: bool = False
+    is_timed: bool = False
 
     @classmethod
     def of(cls, view: View) -> Self:
@@ -53,7 +62,22 @@ class Profile:
         Args:
             view: The training events.
         """
-        return cls(len(view.cases), view.items, float(np.median(view.cases.lengths)), view.rules.top_n)
+        log, rules = view.log, view.rules
+        return cls(
+            cases=len(view.cases),
+            items=view.items,
+            history=float(np.median(view.cases.lengths)),
+            top_n=rules.top_n,
+            repeats=rebuy_share(log) if "times" in view.signals else 0,
+            basket_size=len(log) / int(log.opens_set.sum()) if rules.ties == "set" else 1,
+            has_goal=not set(rules.actions) <= set(rules.sessionize.get("target_actions", rules.actions)),
+            is_timed="times" in view.signals,
+        )
+
+    @property
+    def rebuys_baskets(self) -> bool:
+        """Whether customers order several items at a time, and come back for the same ones."""
+        return self.basket_size >= 2 and self.repeats >= 0.05
 
     @property
     def long_histories(self) -> bool:
@@ -126,6 +150,11 @@ class Model(ABC):
         self.config = config
         self.sizes = sizes
         self.names: dict[str, list[str]] = {}  # of whatever `explain` mentions besides items; saved with the model
+
+    @property
+    def reads(self) -> set[str]:
+        """Which of a query's `times`, `actions` and `ratings` can change the scores."""
+        return set()
 
     @classmethod
     def config_class(cls) -> type[Settings]:

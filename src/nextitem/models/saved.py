@@ -21,6 +21,7 @@ from nextitem.base.storage import (
     write_manifest,
 )
 from nextitem.data.arrays import NO_ITEMS, Ragged
+from nextitem.data.customers import Customers
 from nextitem.data.log import Log
 from nextitem.data.model_files import EXCLUSIONS, ITEMS, MANIFEST, NAMES, PARTS, USERS, WEIGHTS
 from nextitem.data.split import Rules, Split, View
@@ -33,6 +34,7 @@ Value = TypeVar("Value")
 
 _NOBODY = Log(np.zeros(1, np.int64), NO_ITEMS)
 _NO_LISTS = Ragged.of([])
+_RECORDS = "records."
 _SEEN = ("seen", "seen_in_test")
 
 
@@ -52,6 +54,8 @@ class Trained:
     seen: Ragged = _NO_LISTS
     seen_in_test: Ragged = _NO_LISTS
     retired: np.ndarray = field(default_factory=NO_ITEMS.copy)
+    customers: Customers | None = None  # every session of each user, where they have several
+    last_time: int | None = None  # of the events that it has learned from
 
     @classmethod
     def of(cls, name: str, model: Model, view: View, blank: np.ndarray, split: Split, record: dict[str, Any]) -> Self:
@@ -69,6 +73,8 @@ class Trained:
             titles=split.titles[: view.items],
             seen=seen,
             seen_in_test=seen_in_test,
+            customers=split.customers(view.items, blank),
+            last_time=None if view.log.times is None else int(view.log.times.max()),
             retired=split.retired[split.retired < view.items],
         )
 
@@ -79,6 +85,8 @@ class Trained:
     def save(self, folder: Path) -> None:
         weights = {f"model.{name}": array for name, array in self.model.state().items()}
         weights |= vars(self.histories) | {"popularity": self.popularity, "blank": self.blank}
+        if self.customers:
+            weights |= {_RECORDS + name: array for name, array in vars(self.customers.records).items()}
         write_arrays(folder / WEIGHTS, weights)
         lists = {f"{name}.{key}": array for name in _SEEN for key, array in vars(getattr(self, name)).items()}
         write_arrays(folder / EXCLUSIONS, lists | {"retired": self.retired})
@@ -92,6 +100,7 @@ class Trained:
             "sizes": asdict(self.model.sizes),
             "rules": asdict(self.rules),
             "training": self.training,
+            "last_time": self.last_time,
             # With this, DVC sees a change to a model's code in all that is made from the model.
             "code": [fingerprint(model_files()[name]) for name in _kinds(self.name, config)],
             "sha256": {name: digest(folder / name) for name in (*PARTS, EXCLUSIONS)},
@@ -127,7 +136,10 @@ class Trained:
             user_ids,
             Log.pop_from(arrays).padded(len(user_ids)),
             titles,
+            last_time=manifest.get("last_time"),
         )
+        if f"{_RECORDS}items" in arrays:
+            trained = replace(trained, customers=Customers.of_records(Log.pop_from(arrays, _RECORDS)))
         if not has_exclusions:
             return trained
         arrays = read_arrays(folder / EXCLUSIONS)

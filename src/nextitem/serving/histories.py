@@ -2,11 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import UTC, datetime
+from numbers import Real
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from nextitem.base.errors import InputError, unknown
+from nextitem.base.settings import SECOND
 from nextitem.data.arrays import changes, offsets_of
 from nextitem.data.log import Log
 from nextitem.data.split import Rules
@@ -14,6 +18,7 @@ from nextitem.data.split import Rules
 Id = str | int
 Actions = Iterable[str | None]
 Ratings = Iterable[float | str | None]
+Times = Iterable[datetime | str | float]
 
 
 class Histories(NamedTuple):
@@ -35,14 +40,17 @@ def to_log(
     sessions: Iterable[Iterable[Id]],
     actions: Iterable[Actions] | None = None,
     ratings: Iterable[Ratings] | None = None,
+    times: Iterable[Times] | None = None,
 ) -> Histories:
-    """The sessions after those steps of the model's preprocessing that need no times."""
+    """The sessions, without the events that the model does not read."""
     rows = [as_list(session, "A session") for session in as_list(sessions, "`sessions`")]
     lengths = [len(row) for row in rows]
     codes: dict[str, int] = {}
     items = np.array([codes.setdefault(str(item), len(codes)) for row in rows for item in row], np.int32)
     log = Log(offsets_of(np.array(lengths, np.int64)), items)
     everything = log
+    if times is not None:
+        log = replace(log, times=_times(_for_each_item(times, lengths, "times"), log.sequences, rules))
     if ratings is not None:
         log = replace(log, ratings=_ratings(_for_each_item(ratings, lengths, "ratings")))
     if actions is not None:
@@ -69,6 +77,27 @@ def _ratings(values: list[Any]) -> np.ndarray:
         return np.array([np.nan if value == "" else float(value) for value in values], np.float32)
     except ValueError as error:
         raise InputError(f"A rating must be a number: {error}.") from None
+
+
+def _times(values: list[Any], sessions: np.ndarray, rules: Rules) -> np.ndarray:
+    """A time without a zone is in the zone of the training log."""
+    zone = ZoneInfo(rules.reading["timezone"]) if "timezone" in rules.reading else UTC
+
+    def seconds(value: Any) -> float:
+        if isinstance(value, Real) or (isinstance(value, str) and value.replace(".", "", 1).isdigit()):
+            return float(value)
+        moment = datetime.fromisoformat(str(value))
+        return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+
+    try:
+        found = np.array([seconds(value) for value in values])
+    except ValueError as error:
+        raise InputError(f"A time must be ISO text or seconds since 1970: {error}.") from None
+    if not (np.abs(found) < 1e10).all():
+        raise InputError("A time that is a number must count seconds since 1970, not milliseconds.")
+    if (np.diff(found)[np.diff(sessions) == 0] < 0).any():
+        raise InputError("The times of a session go backwards. Give its items oldest first.")
+    return (found * SECOND).round().astype(np.int64)
 
 
 def _with_actions(log: Log, rules: Rules, names: list[str]) -> Log:

@@ -11,14 +11,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 import numpy as np
 
 from nextitem.base.errors import InputError, some
+from nextitem.base.settings import SECOND
 from nextitem.base.storage import read_json
 from nextitem.data.arrays import Ragged
+from nextitem.data.customers import Customers
 from nextitem.data.log import Log
 from nextitem.data.model_files import METRICS
 from nextitem.data.queries import Queries
 from nextitem.models.saved import Trained
 from nextitem.ranking.ranks import Ranking
-from nextitem.serving.histories import Actions, Histories, Id, Ratings, as_list, to_log
+from nextitem.serving.histories import Actions, Histories, Id, Ratings, Times, as_list, to_log
 from nextitem.serving.id_numbers import IdNumbers
 
 if TYPE_CHECKING:
@@ -111,6 +113,7 @@ class Recommender:
         *,
         actions: Actions | None = None,
         ratings: Ratings | None = None,
+        times: Times | None = None,
         exclude_seen: bool = False,
         allowed: Iterable[Id] | None = None,
         columns: Mapping[str, Any] | None = None,
@@ -124,6 +127,7 @@ class Recommender:
             user: A user's id. That user's saved history goes before the items.
             actions: An action, or None, for each item.
             ratings: A rating, or None, for each item.
+            times: A datetime, ISO text or seconds since 1970 for each item. By default they have just happened.
             exclude_seen: Leave out every item of the query and of its user.
             allowed: Recommend only these items.
             columns: For a DataFrame, the `columns` settings that differ from those of training.
@@ -139,12 +143,12 @@ class Recommender:
         if hasattr(type(items), "columns"):
             from nextitem.serving.files import recommend_frame  # here, since a query of ids needs no polars
 
-            if user is not None or actions is not None or ratings is not None:
-                raise InputError("A DataFrame gives its users, actions and ratings as columns, not as arguments.")
+            if user is not None or actions is not None or ratings is not None or times is not None:
+                raise InputError("A DataFrame gives its users, actions, ratings and times as columns.")
             return recommend_frame(self, items, k, columns, exclude_seen=exclude_seen, allowed=allowed)
         if columns is not None:
             raise InputError("`columns` belongs to a DataFrame of events.")
-        return self._lists(self._one(items, user, actions, ratings, exclude_seen, allowed), k)[0]
+        return self._lists(self._one(items, user, (actions, ratings, times), exclude_seen, allowed), k)[0]
 
     def recommend_many(
         self,
@@ -154,6 +158,7 @@ class Recommender:
         *,
         actions: Iterable[Actions] | None = None,
         ratings: Iterable[Ratings] | None = None,
+        times: Iterable[Times] | None = None,
         exclude_seen: bool = False,
         allowed: Iterable[Id] | None = None,
     ) -> list[list[Recommendation]]:
@@ -165,13 +170,14 @@ class Recommender:
             users: A user's id, or None, for each query.
             actions: For each session, an action or None for each item.
             ratings: For each session, a rating or None for each item.
+            times: For each session, a time for each item.
             exclude_seen: Leave out every item of the query and of its user.
             allowed: Recommend only these items.
 
         Example:
             >>> first, second = model.recommend_many(users=["u9", "u12"])
         """
-        histories = self._histories(sessions, users, actions, ratings)
+        histories = self._histories(sessions, users, actions, ratings, times)
         return self._lists(self.queries(histories, exclude_seen, allowed), k)
 
     def similar(self, item: Id, k: int = 20, *, allowed: Iterable[Id] | None = None) -> list[Recommendation]:
@@ -196,6 +202,7 @@ class Recommender:
         target: Id | None = None,
         actions: Actions | None = None,
         ratings: Ratings | None = None,
+        times: Times | None = None,
         exclude_seen: bool = False,
         allowed: Iterable[Id] | None = None,
     ) -> list[dict[str, Any]]:
@@ -208,6 +215,7 @@ class Recommender:
             target: Explain this item, in place of the best ones.
             actions: An action, or None, for each item.
             ratings: A rating, or None, for each item.
+            times: A datetime, ISO text or seconds since 1970 for each item. By default they have just happened.
             exclude_seen: Leave out every item of the query and of its user.
             allowed: Rank only these items.
 
@@ -222,7 +230,7 @@ class Recommender:
         number = None if target is None else self.numbers.find(str(target))
         if number == -1:
             raise InputError(f"The model does not know the item {str(target)!r}.")
-        query = self._one(items, user, actions, ratings, exclude_seen, allowed)
+        query = self._one(items, user, (actions, ratings, times), exclude_seen, allowed)
         return explain(self.trained, query, _length(k), number)
 
     def save(self, folder: str | PathLike[str]) -> None:
@@ -253,13 +261,22 @@ class Recommender:
         if (numbers < 0).any():
             skipped = some(ids[code] for code in np.unique(log.items[numbers < 0]))
             _warn(f"Skipped ids that the model does not know: {skipped}.")
-        log = replace(log, items=numbers).keep(numbers >= 0)
+        log = replace(self._timed(log), items=numbers).keep(numbers >= 0)
         if empty := np.count_nonzero(log.lengths == 0):
             subject = "The query has" if len(log.lengths) == 1 else f"{empty:,} of {len(log.lengths):,} queries have"
             _warn(f"{subject} no known id, so the most popular items are given.")
         # A stock list is newer than the catalogue that the model was trained with.
         barred = self.trained.retired if allowed is None else self._barred(allowed)
-        return replace(Queries.whole(log), excluded=self._seen(events, exclude_seen), barred=barred)
+        excluded = self._seen(events, exclude_seen)
+        return replace(Queries.whole(log), excluded=excluded, barred=barred, customers=self._customers)
+
+    @cached_property
+    def _customers(self) -> Customers | None:
+        """Where each user is one sequence, that is what came before the events of a table of queries."""
+        histories = self.trained.histories
+        if self.trained.customers or histories.times is None or self.rules.top_n:
+            return self.trained.customers
+        return Customers.of_records(histories)
 
     def _seen(self, events: Log, asked: bool) -> Ragged | None:
         """The items of each query's own events, read or not, and those of all of its user's events."""
@@ -294,18 +311,29 @@ class Recommender:
             for source, *row in zip(sources, ranking.items.tolist(), ranking.scores.tolist(), strict=True)
         ]
 
-    def _one(
-        self, items: Iterable[Id], user: Id | None, actions: Actions | None, ratings: Ratings | None, *filters: Any
-    ) -> Queries:
-        details = [None if values is None else [values] for values in (actions, ratings)]
-        return self.queries(self._histories([items], [user], *details), *filters)
+    def _one(self, items: Iterable[Id], user: Id | None, details: tuple[Any, ...], *filters: Any) -> Queries:
+        lists = [None if values is None else [values] for values in details]
+        return self.queries(self._histories([items], [user], *lists), *filters)
 
     def _histories(self, sessions: Any, users: Any, *details: Any) -> Histories:
+        """`details` are the actions, the ratings and the times."""
         names = [] if users is None else [None if user is None else str(user) for user in as_list(users, "`users`")]
         histories = to_log(self.rules, [()] * len(names) if sessions is None else sessions, *details)
         if users is not None and len(names) != len(histories.log.lengths):
             raise InputError(f"There are {len(histories.log.lengths):,} sessions, but {len(names):,} users.")
+        given = [
+            name for name, values in zip(("actions", "ratings", "times"), details, strict=True) if values is not None
+        ]
+        if ignored := [name for name in given if name not in self.trained.model.reads]:
+            warnings.warn(f"This {self.name} model does not score by {' or '.join(ignored)}.", stacklevel=4)
         return self._with_users(histories, names) if any(name is not None for name in names) else histories
+
+    def _timed(self, log: Log) -> Log:
+        """Events that come without times happen a minute apart, after all that the model has seen."""
+        if log.times is not None or self.trained.last_time is None:
+            return log
+        steps = np.arange(len(log)) - log.spread(log.offsets[:-1]) + 1
+        return replace(log, times=self.trained.last_time + 60 * SECOND * steps)
 
     @cached_property
     def _user_numbers(self) -> IdNumbers:
@@ -321,7 +349,7 @@ class Recommender:
         log, ids, unread = histories
         saved = self.trained.histories.take(users)
         items, codes = np.unique(saved.items, return_inverse=True)
-        joined = replace(saved, items=(codes + len(ids)).astype(np.int32), users=users).followed_by(log)
+        joined = replace(saved, items=(codes + len(ids)).astype(np.int32), users=users).followed_by(self._timed(log))
         return Histories(joined, ids + [self.items[item] for item in items], unread)
 
 

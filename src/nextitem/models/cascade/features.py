@@ -11,17 +11,41 @@ import numpy as np
 
 from nextitem.base.jit import njit
 from nextitem.data.arrays import Ragged
+from nextitem.data.log import Log
 from nextitem.data.queries import Queries
 from nextitem.models.cascade.counts import ITEM_FACTS, PAIR_FACTS, Counts
+from nextitem.models.cascade.shop_counts import ShopCounts
 
 Lists = Sequence[tuple[np.ndarray, np.ndarray]]  # for each source its best items and their scores, [queries, n]
 
 _CHUNK = 64  # queries whose rows stay in cache while every block visits them
-_HISTORY = 50  # events that are read
-_RECENT = 8  # events that are compared with a candidate
-_DECAY = 0.7  # for each step back
+_HISTORY = 50  # events of the session that are read
+_RECORD = 2000  # and of the customer's record
+RECENT = 8  # events that are compared with a candidate
+DECAY = 0.7  # for each step back
 _POPULARITY, _REPEAT_RATE = map(ITEM_FACTS.index, ("popularity", "immediate repeat rate"))
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
+kernel = njit(cache=True, nogil=True, error_model="numpy")
+
+
+class Record(NamedTuple):
+    """Each query's customer's events, oldest first, earlier sessions included."""
+
+    offsets: np.ndarray
+    items: np.ndarray
+    actions: np.ndarray  # -1 where unknown
+    ratings: np.ndarray  # NaN where unknown
+    times: np.ndarray
+
+    @classmethod
+    def of(cls, log: Log) -> "Record":
+        """Kernels are compiled for one type of each array, so none may be absent."""
+        actions = np.full(len(log), -1, np.int16) if log.actions is None else log.actions
+        ratings = np.full(len(log), np.nan, np.float32) if log.ratings is None else log.ratings
+        times = np.zeros(len(log), np.int64) if log.times is None else log.times
+        return cls(log.offsets, log.items.astype(np.int32), actions, ratings, times)
+
+
+_NO_RECORD = Record.of(Log(np.zeros(1, np.int64), np.empty(0)))
 
 
 class Pool(NamedTuple):
@@ -32,10 +56,12 @@ class Pool(NamedTuple):
     histories: np.ndarray
     offsets: np.ndarray  # each query's first row
     items: np.ndarray  # [rows]
-    row_of: np.ndarray  # [catalogue]; see `_enter`
+    row_of: np.ndarray  # [catalogue]; see `enter`
     listed: np.ndarray  # [sources, queries, n]: each source's best items, then -1
     scores: np.ndarray  # and their scores
     counts: Counts
+    shop: ShopCounts
+    record: Record
 
 
 BLOCKS: dict[str, tuple["Block", Callable[[Pool, np.ndarray], None]]] = {}
@@ -47,30 +73,35 @@ class Block(NamedTuple):
     Args:
         name: What a saved cascade knows the block by. Once released, a name must keep its columns.
         columns: The features' names, as explanations show them.
-        each: `source` or `content`, to repeat the columns for each of those. `out` then has a first axis for them,
-            and `{}` in a column stands for their names.
+        each: `source`, `content` or `action`, to repeat the columns for each of those. `out` then has a first axis
+            for them, and `{}` in a column stands for their names.
         linear: The columns that the ranker's linear model weighs too.
+        needs: The block is used where the events have any of these: `times`, `actions`, `ratings`.
     """
 
     name: str
     columns: Sequence[str]
     each: str = ""
     linear: Sequence[str] = ()
+    needs: Sequence[str] = ()
 
     def __call__(self, fill: Callable[[Pool, np.ndarray], None]) -> None:
         BLOCKS[self.name] = self, fill
 
 
 class Features:
-    """The columns of some blocks, for a cascade with these sources and these kinds of content."""
+    """The columns of some blocks, for a cascade with these sources, kinds of content and actions."""
 
-    def __init__(self, blocks: Sequence[str], sources: Sequence[str], contents: Sequence[str]) -> None:
+    def __init__(
+        self, blocks: Sequence[str], sources: Sequence[str], contents: Sequence[str], actions: Sequence[str]
+    ) -> None:
         self.names: list[str] = []
         self.linear: list[int] = []
+        self.reads_record = any(BLOCKS[name][0].needs for name in blocks)
         self._blocks = []
         for block, fill in (BLOCKS[name] for name in blocks):
             first = len(self.names)
-            members = {"": [""], "source": sources, "content": contents}[block.each]
+            members = {"": [""], "source": sources, "content": contents, "action": actions}[block.each]
             for member in members:
                 self.linear += [len(self.names) + block.columns.index(column) for column in block.linear]
                 self.names += [column.format(member) for column in block.columns]
@@ -78,23 +109,28 @@ class Features:
             if members:
                 self._blocks.append((fill, slice(first, len(self.names)), shape))
 
-    def of(self, queries: Queries, lists: Lists, depths: Sequence[int], counts: Counts) -> tuple[Ragged, np.ndarray]:
+    def of(
+        self, queries: Queries, lists: Lists, depths: Sequence[int], counts: Counts, shop: ShopCounts
+    ) -> tuple[Ragged, np.ndarray]:
         """Return the candidates, which are each source's first `depth` items, and their [rows, features]."""
         listed, scores = map(np.array, zip(*lists, strict=True))
         history, _ = queries.recent(_HISTORY)
+        record = Record.of(queries.customer_record(_RECORD)) if self.reads_record else _NO_RECORD
         row_of = np.full(len(counts.items), -1, np.int32)
         offsets, items = _choose(listed, np.array(depths), row_of)
         rows = np.zeros((len(items), len(self.names)), np.float32)
         fills = [(fill, rows.T[span].reshape(*shape, len(items))) for fill, span, shape in self._blocks]
         for first in range(0, len(queries), _CHUNK):
             chunk = np.arange(first, min(first + _CHUNK, len(queries)))
-            pool = Pool(chunk, history.offsets, history.values, offsets, items, row_of, listed, scores, counts)
+            pool = Pool(
+                chunk, history.offsets, history.values, offsets, items, row_of, listed, scores, counts, shop, record
+            )
             for fill, out in fills:
                 fill(pool, out)
         return Ragged(offsets, items), rows
 
 
-@_kernel
+@kernel
 def _choose(listed: np.ndarray, depths: np.ndarray, row_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     offsets = np.zeros(listed.shape[1] + 1, np.int64)
     items = np.empty(listed.shape[1] * depths.sum(), np.int32)
@@ -111,7 +147,7 @@ def _choose(listed: np.ndarray, depths: np.ndarray, row_of: np.ndarray) -> tuple
 
 
 @njit(inline="always")
-def _enter(pool: Pool, query: int) -> tuple[np.ndarray, int, int]:
+def enter(pool: Pool, query: int) -> tuple[np.ndarray, int, int]:
     """Return a query's history, newest first, and the bounds of its rows.
 
     Afterwards `pool.row_of` gives each of its candidates' rows, and a row out of those bounds for any other item.
@@ -123,11 +159,11 @@ def _enter(pool: Pool, query: int) -> tuple[np.ndarray, int, int]:
 
 
 @Block("visits", ["visits", "steps since the last visit", "decayed visits", "visits right after the last item"])
-@_kernel
+@kernel
 def _visits(pool: Pool, out: np.ndarray) -> None:
     visits, steps_since, decayed, after_last = out
     for query in pool.queries:
-        history, start, end = _enter(pool, query)
+        history, start, end = enter(pool, query)
         weight = 1.0
         for age, seen in enumerate(history):
             row = pool.row_of[seen]
@@ -136,17 +172,17 @@ def _visits(pool: Pool, out: np.ndarray) -> None:
                 steps_since[row] = steps_since[row] or age + 1
                 decayed[row] += weight
                 after_last[row] += age + 1 < len(history) and history[age + 1] == history[0]
-            weight *= _DECAY
+            weight *= DECAY
 
 
 @Block(
     "query", ["length", "share of repeats", "run of the last item", "last item's popularity", "last item's repeat rate"]
 )
-@_kernel
+@kernel
 def _query(pool: Pool, out: np.ndarray) -> None:
     length, repeat_share, last_run, popularity, repeat_rate = out
     for query in pool.queries:
-        history, start, end = _enter(pool, query)
+        history, start, end = enter(pool, query)
         repeats = run = 0
         for age, seen in enumerate(history):
             repeats += seen in history[:age]
@@ -159,7 +195,7 @@ def _query(pool: Pool, out: np.ndarray) -> None:
 
 
 @Block("item", ITEM_FACTS)
-@_kernel
+@kernel
 def _item(pool: Pool, out: np.ndarray) -> None:
     for row in range(pool.offsets[pool.queries[0]], pool.offsets[pool.queries[-1] + 1]):
         facts = pool.counts.items[pool.items[row]]
@@ -171,14 +207,14 @@ _PAIRS = [f"{fact}, from {origin}" for origin in ("the last item", "the session"
 
 
 @Block("co-visitation", [*_PAIRS, "partners in the session"])
-@_kernel
+@kernel
 def _co_visitation(pool: Pool, out: np.ndarray) -> None:
     counts = pool.counts
     from_last, from_session, partners = out[: len(PAIR_FACTS)], out[len(PAIR_FACTS) : -1], out[-1]
     for query in pool.queries:
-        history, start, end = _enter(pool, query)
+        history, start, end = enter(pool, query)
         weight, total = 1.0, 0.0
-        for age, seen in enumerate(history[:_RECENT]):
+        for age, seen in enumerate(history[:RECENT]):
             for pair in range(np.uint64(counts.offsets[seen]), np.uint64(counts.offsets[seen + 1])):
                 row = pool.row_of[np.uint32(counts.partners[pair])]  # unsigned indices need no check for a sign
                 if start <= row < end:
@@ -188,7 +224,7 @@ def _co_visitation(pool: Pool, out: np.ndarray) -> None:
                         from_session[fact, row] += counts.pairs[pair, fact] * weight
                     partners[row] += weight
             total += weight
-            weight *= _DECAY
+            weight *= DECAY
         for row in range(start, end):
             for fact in range(len(PAIR_FACTS)):
                 from_session[fact, row] /= total
@@ -205,11 +241,11 @@ def _content(pool: Pool, out: np.ndarray) -> None:
     held = np.zeros((len(relations), 2), np.float32)  # each entity's weight in the last item, and in the session
     means = np.empty((2, *vectors.shape[1:]), np.float32)  # the same for the vectors
     for query in pool.queries:
-        history, start, end = _enter(pool, query)
-        recent = history[:_RECENT]
+        history, start, end = enter(pool, query)
+        recent = history[:RECENT]
         means[0], means[1] = vectors[recent[0]], 0
         for age, seen in enumerate(recent):
-            weight = _DECAY**age * (1 - _DECAY) / (1 - _DECAY ** len(recent))
+            weight = DECAY**age * (1 - DECAY) / (1 - DECAY ** len(recent))
             means[1] += weight * vectors[seen]
             for entity in entities[offsets[seen] : offsets[seen + 1]]:
                 held[entity, 0] += age == 0
@@ -236,12 +272,12 @@ _RELATIVE = ["{} log rank", "{} gap to the best", "{} share of the best"]
 
 
 @Block("sources", ["{} score", *_RELATIVE], each="source", linear=_RELATIVE)
-@_kernel
+@kernel
 def _sources(pool: Pool, out: np.ndarray) -> None:
     """A candidate that a source did not list stands behind its last item, with that item's score."""
     logs = np.log(np.arange(1, pool.listed.shape[2] + 2))
     for query in pool.queries:
-        _, start, end = _enter(pool, query)
+        _, start, end = enter(pool, query)
         for source in range(len(out)):
             score, log_rank, gap, share = out[source]
             scores = pool.scores[source, query]

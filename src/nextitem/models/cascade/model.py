@@ -15,8 +15,10 @@ from nextitem.data.arrays import Ragged
 from nextitem.data.queries import Queries
 from nextitem.models import model_class
 from nextitem.models.base import Model, Profile, Range
+from nextitem.models.cascade import shop_features  # noqa: F401 (it adds its blocks)
 from nextitem.models.cascade.counts import Counts, count
 from nextitem.models.cascade.features import BLOCKS, Features
+from nextitem.models.cascade.shop_counts import NO_SHOP_COUNTS, ShopCounts, count_shop
 from nextitem.models.cascade.trees import Trees
 from nextitem.models.ensemble import Ensemble, Holdout, Validation
 from nextitem.models.evidence import MOST, Evidence, Namer
@@ -25,6 +27,8 @@ from nextitem.models.saved import Trained
 from nextitem.ranking.ranker import KEPT_CANDIDATES, best, restrict
 
 _HOLDOUT_SHARE = 0.2
+_MOST_EASE_ITEMS = 15_000  # its time grows with their cube
+_MOST_ACTIONS = 12
 _features = cache(Features)  # laying out the columns takes as long as describing a query
 
 
@@ -34,7 +38,7 @@ class Config(Settings):
     other_depth: int = Field(32, ge=0, le=KEPT_CANDIDATES)  # and from each of the others
     trees: PositiveInt = 200
     learning_rate: PositiveFloat = 0.1
-    min_cases: PositiveInt = 1000  # with fewer validation cases no ranker is learned
+    min_cases: PositiveInt = 1000  # with fewer validation targets no ranker is learned
     max_cases: PositiveInt = 100_000  # with more, the newest are used
 
     # Set by training.
@@ -48,7 +52,7 @@ class Config(Settings):
             Need(("other_depth",), "a second source", len(self.sources) > 1),
             Need(("source_configs",), "to be set on the sources' own runs, in a project", False),
             Need(("exclude_seen",), "to be set on the dataset, as split.exclude_seen", False),
-            Need(("blocks",), "to be left to training, which uses every block of features", False),
+            Need(("blocks",), "to be left to training, which picks the blocks of features", False),
         ]
 
     @property
@@ -67,11 +71,26 @@ class Cascade(Ensemble):
     sources: list[Model]  # the best first
     blanks: list[np.ndarray]  # the items that each knows nothing about
     counts: Counts
+    shop: ShopCounts
     trees: Trees
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
+        """Validation then puts these in order, and the best one's list is the least that a cascade gives."""
+        if profile.rebuys_baskets:
+            related = "ease" if profile.items <= _MOST_EASE_ITEMS else "decay-knn"
+            return {"sources": ("tifu-knn", "buy-again", related, "bestsellers")}
+        if profile.has_goal:
+            return {"sources": ("glance", "vstan", "recently-viewed", "buy-again")}
+        if profile.long_histories and profile.repeats >= 0.02:
+            return {"sources": ("glance", "vstan", "recently-viewed")}
         return {"sources": ("sasrec", "gru4rec")} if profile.long_histories else {}
+
+    @property
+    def reads(self) -> set[str]:
+        if not self.has_ranker:
+            return self.sources[0].reads
+        return set(self.names.get("signals", ())).union(*(source.reads for source in self.sources))
 
     @property
     def has_ranker(self) -> bool:
@@ -79,7 +98,9 @@ class Cascade(Ensemble):
 
     @property
     def features(self) -> Features:
-        return _features(self.config.blocks, self.config.sources, tuple(self.names["contents"]))
+        return _features(
+            self.config.blocks, self.config.sources, tuple(self.names["contents"]), tuple(self.names.get("actions", ()))
+        )
 
     def learn_from(self, sources: Sequence[Trained], inputs: Inputs, validation: Validation, seed: int) -> Holdout:
         from nextitem.models.cascade.boosting import learn_trees, oldest_first, rerank  # serving needs no optimiser
@@ -88,7 +109,9 @@ class Cascade(Ensemble):
             "sources": tuple(source.name for source in sources),
             "source_configs": tuple(source.model.config.model_dump(mode="json") for source in sources),
             "exclude_seen": inputs.view.rules.exclude_seen,
-            "blocks": tuple(BLOCKS),
+            "blocks": tuple(
+                name for name, (block, _) in BLOCKS.items() if not block.needs or inputs.view.signals & set(block.needs)
+            ),
         }
         config = self.config = self.config.model_copy(update=recorded)
         self.trees = Trees.of([])
@@ -98,13 +121,13 @@ class Cascade(Ensemble):
 
         def describe(rows: np.ndarray) -> tuple[Ragged, np.ndarray]:
             lists = [(ranking["items"][rows], ranking["scores"][rows]) for ranking in rankings]
-            return self.features.of(cases.take(rows), lists, config.depths, self.counts)
+            return self.features.of(cases.take(rows), lists, config.depths, self.counts, self.shop)
 
         rows = oldest_first(cases, inputs.view.rules.chronological)[-config.max_cases :]
         training, holdout = np.split(rows, [int(len(rows) * (1 - _HOLDOUT_SHARE))])
         ranks = rankings[0]["ranks"][cases.targets.positions(holdout)]
         fallback = f"so {sources[0].name}'s order is kept"
-        if len(rows) < max(config.min_cases, 5):
+        if len(cases.targets.positions(rows)) < config.min_cases or len(rows) < 5:
             notes.warning("%d validation cases are too few to learn a ranker, %s.", len(rows), fallback)
             return Holdout(holdout, ranks, 0.0, {"trees": 0})
 
@@ -124,7 +147,12 @@ class Cascade(Ensemble):
         self.blanks = [source.blank for source in sources]
         self.sizes = self.sources[0].sizes
         self.counts = count(inputs)
+        # The trees know the actions that there were when they learned. Later ones have higher numbers.
+        learned = {"actions": inputs.view.rules.actions[:_MOST_ACTIONS], "signals": sorted(inputs.view.signals)}
+        learned |= {key: self.names[key] for key in learned if key in self.names}
         self.names = self.sources[0].names | {"contents": [*inputs.content.relations, *inputs.content.kinds]}
+        self.names |= learned
+        self.shop = count_shop(inputs.view) if self.features.reads_record else NO_SHOP_COUNTS
         return reduce(np.intersect1d, self.blanks) if self.has_ranker else self.blanks[0]
 
     def score(self, queries: Queries, out: np.ndarray) -> None:
@@ -145,7 +173,7 @@ class Cascade(Ensemble):
             source.score(queries, out)
             restrict(queries, out, self.config.exclude_seen, blank)
             lists.insert(0, best(out, min(KEPT_CANDIDATES, len(out))))
-        return *self.features.of(queries, lists, self.config.depths, self.counts), lists[0][1][:, 0]
+        return *self.features.of(queries, lists, self.config.depths, self.counts, self.shop), lists[0][1][:, 0]
 
     def explain(self, query: Queries, item: int, name: Namer) -> list[Evidence]:
         found = []
@@ -160,6 +188,8 @@ class Cascade(Ensemble):
 
     def state(self) -> Arrays:
         parts = {"counts": self.counts._asdict(), "trees": self.trees._asdict()}
+        if self.features.reads_record:
+            parts["shop"] = self.shop._asdict()
         parts["blanks"] = {str(number): blank for number, blank in enumerate(self.blanks)}
         parts |= {f"source{number}": source.state() for number, source in enumerate(self.sources)}
         return {f"{part}.{name}": array for part, arrays in parts.items() for name, array in arrays.items()}
@@ -171,6 +201,7 @@ class Cascade(Ensemble):
         if absent := [name for name in self.config.blocks if name not in BLOCKS]:
             raise InputError(f"This cascade needs the features {some(absent)}, which come with a newer nextitem.")
         self.counts = Counts(**part("counts"))
+        self.shop = ShopCounts(**shop) if (shop := part("shop")) else NO_SHOP_COUNTS
         self.trees = Trees(**part("trees"))
         self.sources = []
         for number, (name, values) in enumerate(zip(self.config.sources, self.config.source_configs, strict=True)):

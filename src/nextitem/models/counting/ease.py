@@ -33,6 +33,8 @@ class EASE(Model):
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
+        if profile.rebuys_baskets:
+            return {"decay": 0.995}
         return {} if profile.top_n else {"decay": 0.7, "max_length": 50}
 
     def learn(self, inputs: Inputs) -> None:

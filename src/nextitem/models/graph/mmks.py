@@ -98,6 +98,10 @@ class MMKS(GraphModel):
     def data_needs(cls, view: View) -> list[Need]:
         return [Need(("hidden",), "events with actions", bool(view.rules.actions))]
 
+    @property
+    def reads(self) -> set[str]:
+        return {"actions"} if self.config.actions and self.sizes.actions else set()
+
     def build(self) -> None:
         config, d = self.config, self.config.dim
         self.register_buffer("catalogue", torch.zeros(self.sizes.items, d))

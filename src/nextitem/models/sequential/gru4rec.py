@@ -17,6 +17,10 @@ class GRU4Rec(CosineModel):
     name = "gru4rec"
     citation = "Hidasi and Karatzoglou, Recurrent Neural Networks with Top-k Gains, CIKM 2018"
 
+    @property
+    def reads(self) -> set[str]:
+        return {"actions"} if self.config.actions else set()
+
     def build(self) -> None:
         super().build()
         self.gru = GRU(self.config.dim, self.config.dim)

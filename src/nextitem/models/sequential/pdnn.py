@@ -91,6 +91,11 @@ class PDNN(NeuralModel):
     def data_needs(cls, view: View) -> list[Need]:
         return [Need(("min_rating",), "events with ratings", view.log.ratings is not None)]
 
+    @property
+    def reads(self) -> set[str]:
+        signals = {"ratings"} if self.config.liked_actions is None else {"ratings", "actions"}
+        return signals if self.config.long_length else set()
+
     def build(self) -> None:
         config, width = self.config, self.sizes.vector_dim
         self.items = ItemTable(self.sizes.items, width).requires_grad_(not config.frozen)

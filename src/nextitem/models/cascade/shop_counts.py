@@ -1,0 +1,96 @@
+"""What a view's actions, clock, ratings and customers say about each item and each pair of items. All are rates."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nextitem.data.arrays import changes, offsets_of
+from nextitem.data.customers import by_customer
+from nextitem.data.log import Log
+from nextitem.data.split import View
+from nextitem.models.counting.goals import are_goals, goal_actions, recent_counts, visit_numbers
+
+_HALF_LIVES = (128, 48, 12, 4)  # each is the log's span divided by this
+SALES_FACTS = (
+    *(f"sales, halved after 1/{part} of the log" for part in _HALF_LIVES),
+    "trend of sales",
+    "share of its events that are sales",
+    "share of customers who have it",
+    "rebuy rate",
+    "mean rating",
+)
+FOLLOWING_FACTS = ("sold soon after", "met close in time after")
+_REACH, _NEWEST_EVENTS, _PRIOR = 8, 2_000_000, 5
+
+
+class ShopCounts(NamedTuple):
+    items: np.ndarray  # [items, SALES_FACTS]; a sale is an event with a target action
+    offsets: np.ndarray  # the items that follow each item, as a sparse row
+    followers: np.ndarray
+    pairs: np.ndarray  # [followers, FOLLOWING_FACTS]
+    goal_actions: np.ndarray
+    now: np.ndarray  # [1]: the time of the view's last event
+
+
+NO_SHOP_COUNTS = ShopCounts(
+    np.empty((0, 0), np.float32),
+    np.zeros(1, np.int64),
+    np.empty(0, np.int32),
+    np.empty((0, 0), np.float32),
+    np.ones(1, bool),
+    np.zeros(1, np.int64),
+)
+
+
+def count_shop(view: View) -> ShopCounts:
+    log = view.log
+    actions = goal_actions(view.rules)
+    is_sale = are_goals(log, actions)
+
+    def rate(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+        return (part + _PRIOR * part.sum() / max(1, whole.sum())) / (whole + _PRIOR)
+
+    def total(weights: np.ndarray) -> np.ndarray:
+        return np.bincount(log.items, weights, minlength=view.items)
+
+    sales = [1e6 * recent_counts(view, is_sale, 1 / part) for part in _HALF_LIVES]
+    customers = by_customer(log)
+    buyers, purchases = _buyers_and_purchases(customers.keep(are_goals(customers, actions)), view.items)
+    ratings = np.full(len(log), np.nan) if log.ratings is None else log.ratings
+    facts = [
+        *sales,
+        (sales[1] + 10) / (sales[-1] + 10),
+        rate(total(is_sale), view.popularity),
+        buyers / np.count_nonzero(customers.lengths),
+        rate(purchases - buyers, purchases),
+        rate(total(np.nan_to_num(ratings)), total(~np.isnan(ratings))),
+    ]
+    now = np.array([0 if log.times is None else log.times.max()])
+    return ShopCounts(np.stack(facts, 1).astype(np.float32), *_following(log, is_sale, view.items), actions, now)
+
+
+def _buyers_and_purchases(sales: Log, items: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each item, how many customers bought it, and on how many of their days in all."""
+    days = visit_numbers(sales)
+    order = np.lexsort((days, sales.sequences, sales.items))
+    bought, customers = sales.items[order], sales.sequences[order]
+    firsts = changes(bought, customers), changes(bought, customers, days[order])
+    buyers, purchases = (np.bincount(bought[first], minlength=items) for first in firsts)
+    return buyers, purchases
+
+
+def _following(log: Log, is_sale: np.ndarray, items: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Co-visitation among the newest events: towards sales, and weighted by the time between the two events."""
+    events = np.arange(max(0, len(log) - _NEWEST_EVENTS), len(log))
+    sequences, times = log.sequences, np.arange(len(log)) if log.times is None else log.times
+    first = np.concatenate([events[:-step] for step in range(1, _REACH + 1)])
+    second = np.concatenate([events[step:] for step in range(1, _REACH + 1)])
+    together = sequences[first] == sequences[second]
+    first, second = first[together], second[together]
+    gaps = np.abs(times[second] - times[first])
+    usual_gap = np.median(gaps[gaps > 0]) if gaps.any() else 1
+    keys, places = np.unique(log.items[first].astype(np.int64) * items + log.items[second], return_inverse=True)
+    sums = [np.bincount(places, weights) for weights in (is_sale[second] / (second - first), np.exp(-gaps / usual_gap))]
+    owners, followers = np.divmod(keys, items)
+    pairs = np.stack(sums, 1) / (np.bincount(log.items[events], minlength=items)[owners, None] + 2)
+    return offsets_of(np.bincount(owners, minlength=items)), followers.astype(np.int32), pairs.astype(np.float32)
