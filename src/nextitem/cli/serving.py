@@ -12,6 +12,7 @@ import nextitem
 from nextitem.base.console import notes
 from nextitem.base.errors import InputError
 from nextitem.base.escapes import escape_controls
+from nextitem.base.settings import listed
 from nextitem.cli.options import Assignments, Plugins
 from nextitem.serving.cells import changed_cells
 from nextitem.serving.output_formats import output_format
@@ -28,6 +29,13 @@ Ratings = Annotated[str | None, typer.Option(help="One for each item, as 5,,3.5.
 Times = Annotated[str | None, typer.Option(help="One for each item, as ISO text or seconds since 1970.")]
 ExcludeSeen = Annotated[bool, typer.Option("--exclude-seen", help="Leave out the history's own items.")]
 Allowed = Annotated[Path | None, typer.Option(help="A table with an item column, or an id per line: keep to these.")]
+Exclude = Annotated[list[str] | None, typer.Option(help="Leave out these ids, as p1,p2. May repeat.")]
+ExcludeActions = Annotated[
+    list[str] | None, typer.Option(help="Leave out what the customer has met with these actions, as order,cart.")
+]
+Where = Annotated[list[str] | None, typer.Option(help="Keep to a value, as brand=acme or category=Shoes. May repeat.")]
+SameCategory = Annotated[bool, typer.Option("--same-category", help="Keep to the latest item's category.")]
+MaxPerCategory = Annotated[int | None, typer.Option(min=1, help="The most items from one category.")]
 
 
 def recommend(
@@ -40,23 +48,39 @@ def recommend(
     times: Times = None,
     exclude_seen: ExcludeSeen = False,
     allowed: Allowed = None,
+    exclude: Exclude = None,
+    exclude_actions: ExcludeActions = None,
+    where: Where = None,
+    same_category: SameCategory = False,
+    max_per_category: MaxPerCategory = None,
     similar: Annotated[bool, typer.Option("--similar", help="For each item, the items most like it.")] = False,
     queries: Annotated[Path | None, typer.Option("--input", help="A session per line, or an events table.")] = None,
+    users: Annotated[Path | None, typer.Option(help="A table with a user column, or an id per line.")] = None,
     output: Annotated[Path | None, typer.Option(help="A .csv, .csv.gz or .parquet file for the lists.")] = None,
     assignments: Assignments = None,
     plugins: Plugins = None,
 ) -> None:
-    """Give the next items for one session or user, or for a file of sessions."""
-    if bool(items or user) == bool(queries) or (not queries and (output or assignments)):
-        raise InputError("Give either item ids or --user, or a file with --input, to which --output and --set belong.")
-    if (queries and (similar or actions or ratings or times)) or (similar and (user or actions or ratings or times)):
+    """Give the next items for one session or user, or for a file of sessions or of users."""
+    file = queries or users
+    if sum(map(bool, (items or user, queries, users))) != 1 or (output and not file) or (assignments and not queries):
+        raise InputError(
+            "Give either item ids or --user, or a file with --input or --users. "
+            "--output belongs to a file, and --set to --input."
+        )
+    if (file and (similar or actions or ratings or times)) or (similar and (user or actions or ratings or times)):
         raise InputError(
             "--actions, --ratings and --times belong to one session's ids, and --similar to item ids alone."
         )
     if output:
         output_format(output)  # a wrong name is refused before the work, not after it
     recommender = _open(folder, plugins)
-    options = _options(recommender, actions, ratings, times, exclude_seen or similar, allowed)
+    options = _details(actions, ratings, times) | _rules(recommender, allowed, exclude, exclude_actions, where)
+    options.update(exclude_seen=exclude_seen or similar, same_category=same_category, max_per_category=max_per_category)
+    if users:
+        from nextitem.serving.files import recommend_users
+
+        recommend_users(recommender, users, output, k, **options)
+        return
     if queries:
         from nextitem.pipeline.assignments import parse_assignments
         from nextitem.serving.files import recommend_file
@@ -82,6 +106,11 @@ def explain(
     times: Times = None,
     exclude_seen: ExcludeSeen = False,
     allowed: Allowed = None,
+    exclude: Exclude = None,
+    exclude_actions: ExcludeActions = None,
+    where: Where = None,
+    same_category: SameCategory = False,
+    max_per_category: MaxPerCategory = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     plugins: Plugins = None,
 ) -> None:
@@ -91,7 +120,8 @@ def explain(
     if not (items or user):
         raise InputError("Give item ids or --user.")
     recommender = _open(folder, plugins)
-    options = _options(recommender, actions, ratings, times, exclude_seen, allowed)
+    options = _details(actions, ratings, times) | _rules(recommender, allowed, exclude, exclude_actions, where)
+    options.update(exclude_seen=exclude_seen, same_category=same_category, max_per_category=max_per_category)
     found = recommender.explain(items or (), k, user, target=target, **options)
     text = json.dumps(found, indent=2, ensure_ascii=False) if as_json else as_text(found)
     print(escape_controls(text, keep="\n"))
@@ -113,18 +143,32 @@ def _open(folder: Path, plugins: Plugins) -> "Recommender":
     return recommender
 
 
-def _options(
-    recommender: "Recommender",
-    actions: str | None,
-    ratings: str | None,
-    times: str | None,
-    exclude_seen: bool,
-    allowed: Path | None,
-) -> dict[str, Any]:
+def _details(actions: str | None, ratings: str | None, times: str | None) -> dict[str, Any]:
     lists = {"actions": actions, "ratings": ratings, "times": times}
-    options: dict[str, Any] = {name: text.split(",") for name, text in lists.items() if text}
-    if allowed:
-        from nextitem.serving.allowed import read_allowed
+    return {name: text.split(",") for name, text in lists.items() if text}
 
-        options["allowed"] = read_allowed(allowed, recommender.rules.reading.get("item"))
-    return options | {"exclude_seen": exclude_seen}
+
+def _rules(
+    recommender: "Recommender",
+    allowed: Path | None,
+    exclude: list[str] | None,
+    exclude_actions: list[str] | None,
+    where: list[str] | None,
+) -> dict[str, Any]:
+    """The rules that come as text or as a file, as Python takes them."""
+    rules: dict[str, Any] = {}
+    if allowed:
+        from nextitem.serving.id_files import read_allowed
+
+        rules["allowed"] = read_allowed(allowed, recommender.rules.reading.get("item"))
+    if exclude:  # an id may hold a comma itself
+        lists = [[text] if text in recommender.numbers else listed(text) for text in exclude]
+        rules["exclude"] = [item for ids in lists for item in ids]
+    if exclude_actions:
+        rules["exclude_actions"] = ",".join(exclude_actions)
+    for condition in where or ():
+        attribute, sign, value = condition.partition("=")
+        if not sign:
+            raise InputError(f"--where takes an attribute and a value, as brand=acme, not {condition!r}.")
+        rules.setdefault("where", {}).setdefault(attribute, []).append(value)
+    return rules

@@ -15,7 +15,9 @@ from nextitem.base.storage import read_arrays, read_json, read_manifest, write_a
 from nextitem.data.arrays import NO_ITEMS, Ragged, changes, offsets_of, run_offsets
 from nextitem.data.customers import Customers
 from nextitem.data.impressions import Impressions
+from nextitem.data.labels import Labels
 from nextitem.data.log import Log
+from nextitem.data.met import Met
 from nextitem.data.queries import Queries
 from nextitem.data.seen import NOTHING_SEEN, Seen
 
@@ -70,6 +72,9 @@ class Split:
     unread: Seen = NOTHING_SEEN  # what users met in the events that are not in `log`
     retired: np.ndarray = field(default_factory=NO_ITEMS.copy)  # items that have left the catalogue
     undescribed: np.ndarray = field(default_factory=NO_ITEMS.copy)  # the last items, which only test events name
+    # For business rules alone, since they tell of test events too.
+    met: Met | None = None
+    labels: Labels | None = None
 
     @property
     def as_sets(self) -> bool:
@@ -145,10 +150,10 @@ class Split:
 
     def save(self, folder: Path) -> None:
         flags = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        write_arrays(
-            folder / "events.safetensors",
-            vars(self.log) | flags | self.unread.arrays() | (self.impressions.arrays() if self.impressions else {}),
-        )
+        arrays = vars(self.log) | flags
+        for part in self.unread, self.impressions, self.met, self.labels:
+            arrays |= part.arrays() if part else {}
+        write_arrays(folder / "events.safetensors", arrays)
         write_json(folder / "items.json", self.item_ids)
         write_json(folder / "users.json", self.user_ids)
         write_json(folder / "titles.json", self.titles)
@@ -160,8 +165,8 @@ class Split:
         arrays = read_arrays(folder / "events.safetensors")
         items, users, titles = (read_json(folder / f"{name}.json") for name in ("items", "users", "titles"))
         log, impressions = Log.pop_from(arrays), Impressions.pop_from(arrays)
-        unread = Seen.pop_from(arrays)
-        fields: dict[str, Any] = {"item_ids": items, "user_ids": users, "titles": titles, "unread": unread, **arrays}
+        parts = {"unread": Seen.pop_from(arrays), "met": Met.pop_from(arrays), "labels": Labels.pop_from(arrays)}
+        fields: dict[str, Any] = {"item_ids": items, "user_ids": users, "titles": titles, **parts, **arrays}
         return cls(log, rules=rules, impressions=impressions, **fields)
 
 

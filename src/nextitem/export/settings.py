@@ -4,13 +4,14 @@ from typing import Literal
 
 from pydantic import PositiveInt
 
-from nextitem.base.settings import Metric, Names, Settings
+from nextitem.base.settings import Metric, Names
+from nextitem.ranking.rules import RuleSettings
 
 
-class ExportSettings(Settings):
+class ExportSettings(RuleSettings):
     dataset: str
     runs: Names | None = None  # to choose from; by default all on the dataset, except controls
     metric: Metric = "ndcg@20"
     k: PositiveInt = 20
-    exclude_seen: bool = False  # even where the dataset allows them
+    allowed: str | None = None  # the path of a stock list
     format: Literal["csv", "parquet"] = "csv"

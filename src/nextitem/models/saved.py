@@ -22,7 +22,9 @@ from nextitem.base.storage import (
 )
 from nextitem.data.arrays import NO_ITEMS, Ragged
 from nextitem.data.customers import Customers
+from nextitem.data.labels import Labels
 from nextitem.data.log import Log
+from nextitem.data.met import Met
 from nextitem.data.model_files import EXCLUSIONS, ITEMS, MANIFEST, NAMES, PARTS, USERS, WEIGHTS
 from nextitem.data.split import Rules, Split, View
 from nextitem.models import model_class, model_files
@@ -54,6 +56,8 @@ class Trained:
     seen: Ragged = _NO_LISTS
     seen_in_test: Ragged = _NO_LISTS
     retired: np.ndarray = field(default_factory=NO_ITEMS.copy)
+    met: Met | None = None
+    labels: Labels | None = None
     customers: Customers | None = None  # every session of each user, where they have several
     last_time: int | None = None  # of the events that it has learned from
 
@@ -73,6 +77,8 @@ class Trained:
             titles=split.titles[: view.items],
             seen=seen,
             seen_in_test=seen_in_test,
+            met=split.met,
+            labels=split.labels,
             customers=split.customers(view.items, blank),
             last_time=None if view.log.times is None else int(view.log.times.max()),
             retired=split.retired[split.retired < view.items],
@@ -89,6 +95,8 @@ class Trained:
             weights |= {_RECORDS + name: array for name, array in vars(self.customers.records).items()}
         write_arrays(folder / WEIGHTS, weights)
         lists = {f"{name}.{key}": array for name in _SEEN for key, array in vars(getattr(self, name)).items()}
+        for part in self.met, self.labels:
+            lists |= part.arrays() if part else {}
         write_arrays(folder / EXCLUSIONS, lists | {"retired": self.retired})
         write_json(folder / USERS, self.user_ids)
         write_json(folder / ITEMS, self.item_ids)
@@ -144,7 +152,14 @@ class Trained:
             return trained
         arrays = read_arrays(folder / EXCLUSIONS)
         seen, in_test = (Ragged(arrays[f"{name}.offsets"], arrays[f"{name}.values"]) for name in _SEEN)
-        return replace(trained, seen=seen, seen_in_test=in_test, retired=arrays["retired"])
+        return replace(
+            trained,
+            seen=seen,
+            seen_in_test=in_test,
+            retired=arrays["retired"],
+            met=Met.pop_from(arrays),
+            labels=Labels.pop_from(arrays),
+        )
 
 
 def _kinds(name: str, config: Values) -> list[str]:

@@ -174,3 +174,5 @@ def _check_readers(params: Params, cutoffs: tuple[int, ...]) -> None:
         export = ExportSettings.parse(f"exports.{name}", params.entry("exports", name))
         with _about(f"exports.{name}"):
             params.contenders(export.dataset, export.runs)
+            if export.allowed is not None and not Path(export.allowed).is_file():
+                raise InputError(f"`allowed` must be the path of a stock list, and {export.allowed} is not a file.")

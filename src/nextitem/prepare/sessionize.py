@@ -12,7 +12,7 @@ from nextitem.base.console import notes
 from nextitem.base.errors import InputError, some, unknown
 from nextitem.base.settings import Values
 from nextitem.base.storage import staged_folder
-from nextitem.data.arrays import NO_ITEMS, distinct_pairs
+from nextitem.data.arrays import NO_ITEMS
 from nextitem.data.log import Log
 from nextitem.data.seen import NOTHING_SEEN, Seen
 from nextitem.datasets.content import ITEM_COLUMNS
@@ -118,7 +118,7 @@ def make_sessions(events: pl.LazyFrame, settings: SessionizeSettings, unordered_
     unread = NOTHING_SEEN
     if users and len(rows):
         log = replace(log, users=np.maximum.reduceat(users.codes[rows], offsets[:-1]))
-        unread = _unread(items, users.codes, rows, log)
+        unread = _unread(table, users.codes, rows, log)
     sequence_owners = owners.codes[rows[offsets[:-1]]]
     is_dropped = owners.codes >= 0
     is_dropped[rows] = False
@@ -144,7 +144,8 @@ def make_sessions(events: pl.LazyFrame, settings: SessionizeSettings, unordered_
         parts=None if parts is None else parts[rows],
         table_rows=rows,
         unread=unread,
-        unread_by_owner=Seen(owners.codes[is_dropped], items[is_dropped]),
+        unread_by_owner=Seen.of_events(owners.codes, table, is_dropped),
+        owner_users=_owner_users(owners, users) if users else None,
     )
 
 
@@ -165,9 +166,16 @@ def _inputs_and_targets(table: Log, names: list[str], settings: SessionizeSettin
     return is_input[table.actions], is_target[table.actions]
 
 
-def _unread(items: np.ndarray, users: np.ndarray, rows: np.ndarray, log: Log) -> Seen:
+def _owner_users(owners: Owners, users: Owners) -> np.ndarray:
+    """Each owner's user or -1, even where all its rows were dropped."""
+    found = np.full(len(owners.ids) + 1, -1, users.codes.dtype)
+    np.maximum.at(found, owners.codes, users.codes)
+    return found[:-1]
+
+
+def _unread(table: Log, users: np.ndarray, rows: np.ndarray, log: Log) -> Seen:
     """The rows that the log lacks, or has in a session of another user."""
     assert log.users is not None
     is_unread = users >= 0
     is_unread[rows] &= users[rows] != log.spread(log.users)
-    return Seen(*distinct_pairs(users[is_unread], items[is_unread]))
+    return Seen.of_events(users, table, is_unread).distinct()

@@ -31,6 +31,7 @@ class Sessions:
     table_rows: np.ndarray | None = None  # each event's row, where the events table describes items
     unread: Seen = NOTHING_SEEN  # what users met in the rows that were dropped
     unread_by_owner: Seen = NOTHING_SEEN  # the same, by the session or user that the sequences are grouped by
+    owner_users: np.ndarray | None = None  # for each of `owner_ids`, its user or -1
 
     @property
     def clock(self) -> np.ndarray | None:

@@ -14,12 +14,14 @@ from nextitem.base.errors import InputError
 from nextitem.base.settings import Values
 from nextitem.base.storage import staged_folder, write_json
 from nextitem.data.arrays import distinct_pairs, occurring
+from nextitem.data.met import Met
 from nextitem.data.seen import Seen
 from nextitem.data.split import CONTENT, TEST, TRAIN, VALID, Rules, Split
 from nextitem.datasets.content import read_catalogue_of, write_content_known_from
 from nextitem.datasets.tables import Facts
 from nextitem.prepare.filters import apply_filters
 from nextitem.prepare.impressions import hold_out, number_impressions
+from nextitem.prepare.labels import read_labels
 from nextitem.prepare.protocols import PROTOCOLS, Draft
 from nextitem.prepare.robots import drop_robots
 from nextitem.prepare.sessions import Sessions
@@ -60,7 +62,7 @@ def write_split(
             return read_catalogue_of(draft / CONTENT, tables)
 
         split, summary = make_split(sessions, described, facts, values, shown, hold_nothing)
-        split.save(draft)
+        replace(split, labels=read_labels(tables, split.item_ids)).save(draft)
     return summary
 
 
@@ -105,11 +107,13 @@ def make_split(
     log, actions = number_actions(log, sessions.record["actions"], is_test, hold_nothing)
     user_ids = sessions.user_ids
     unread = sessions.unread
+    met = Seen.of(sessions.log) + unread
     if log.users is not None:
         unread += draft.unread
         users, user_ids = number_users(log.users, log.count(~is_test) > 0, user_ids)
         log = replace(log, users=users[log.users])
         unread = Seen(*distinct_pairs(users[unread.users], numbers[unread.items]))
+        met = Seen(users[met.users], numbers[met.items], met.actions)
 
     repeats = repeat_share(log.keep(in_train))
     rules = _rules(sessions, facts, settings, actions, repeats)
@@ -128,6 +132,7 @@ def make_split(
         impressions=None if held_out is None else number_impressions(held_out, log, draft.dropped, item_ids, user_ids),
         titles=titles.to_list() if titles.count() else [],
         unread=unread,
+        met=Met.of(met, sessions.record["actions"]),
         retired=np.flatnonzero(in_order["item"].is_in(facts.retired).to_numpy()),
         undescribed=np.arange(len(item_ids) - undescribed, len(item_ids)),
     )

@@ -9,6 +9,7 @@ from nextitem.base import processes
 from nextitem.base.errors import InputError
 from nextitem.data.arrays import NO_ITEMS, Ragged
 from nextitem.data.queries import Queries
+from nextitem.ranking.categories import CategoryQueries
 from nextitem.ranking.kernels import count_ahead, exclude_history, keep_best
 from nextitem.ranking.ranks import MISS, Ranking
 
@@ -51,6 +52,8 @@ class Ranker:
                 scores = buffer[: items * len(rows)].reshape(items, len(rows))
                 scorer(block, scores)
                 restrict(block, scores, self.exclude_seen, self.blank)
+                if isinstance(block, CategoryQueries):  # not in `restrict`: a cascade chooses among all its candidates
+                    block.cap_categories(scores, items if targets else k)
                 ranking.items[rows], ranking.scores[rows] = best(scores, shape[1])
                 if targets and ranking.beaten is not None:
                     places = targets.positions(rows)
@@ -80,6 +83,8 @@ def restrict(queries: Queries, scores: np.ndarray, exclude_seen: bool, blank: np
         scores[_cells(queries.excluded, len(scores))] = -np.inf
     if exclude_seen:
         exclude_history(scores, queries.log.items, queries.starts, queries.ends)
+    if isinstance(queries, CategoryQueries):
+        queries.keep_to_category(scores)
 
 
 def best(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:

@@ -20,7 +20,7 @@ def explain(trained: Trained, query: Queries, k: int, target: int | None) -> lis
     if target is not None:
         k = int(trained.ranker.rank(replace(query, targets=Ragged.of([[target]])), 1).ranks[0])
         if k == MISS:
-            raise InputError(f"{ids[target]!r} is left out of this list: it has been seen, or is not allowed.")
+            raise InputError(f"{ids[target]!r} is left out of this list: it has been seen, or a rule bars it.")
     ranking = trained.ranker.rank(query, k)
 
     def title(item: int) -> str | None:

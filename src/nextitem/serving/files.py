@@ -1,7 +1,7 @@
-"""Recommend for a file or a DataFrame of queries."""
+"""Recommend for a file of queries or of users, or for a DataFrame."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
@@ -19,9 +19,11 @@ from nextitem.datasets.settings import ColumnSettings
 from nextitem.prepare.sessionize import NEEDS_COLUMN, make_sessions
 from nextitem.prepare.settings import SessionizeSettings
 from nextitem.ranking.ranks import Ranking
+from nextitem.serving.business_rules import BusinessRules
 from nextitem.serving.cells import changed_cells
 from nextitem.serving.frames import Frame, as_file
 from nextitem.serving.histories import Histories, to_log
+from nextitem.serving.id_files import read_users
 from nextitem.serving.output_formats import output_format
 from nextitem.serving.recommender import FALLBACK, Recommender
 from nextitem.serving.table_queries import latest_histories
@@ -32,12 +34,9 @@ _READING_OF_TRAINING = ("files", "sheets", "split", "label", "quantity", "keep",
 
 
 def recommend_file(
-    recommender: Recommender, path: Path, output: Path | None, k: int, columns: Values, **filters: Any
+    recommender: Recommender, path: Path, output: Path | None, k: int, columns: Values, **rules: Unpack[BusinessRules]
 ) -> None:
-    if not path.is_file():
-        raise InputError(f"{path} is not a file.")
-    if output and output.exists() and output.samefile(path):
-        raise InputError(f"The output would overwrite the queries in {path}.")
+    _check_paths(path, output)
     source = _source(recommender, path, columns)
     is_named_as_table = matches(path.name, table_files("*")) and not matches(path.name, ["*.txt"])
     if is_named_as_table or has_header(source.one("*")):
@@ -48,15 +47,36 @@ def recommend_file(
     if names.is_empty():
         raise InputError(f"{path} holds no queries.")
 
-    ranking = recommender.rank(recommender.queries(histories, **filters), k)
+    ranking = recommender.rank(recommender.queries(histories, **rules), k)
     write_lists(recommender, names, ranking, output)
 
 
-def recommend_frame(recommender: Recommender, events: Frame, k: int, columns: Values | None, **filters: Any) -> Any:
+def recommend_users(
+    recommender: Recommender, path: Path, output: Path | None, k: int, **rules: Unpack[BusinessRules]
+) -> None:
+    """A list for each user that the file names, from their saved history."""
+    _check_paths(path, output)
+    users = list(dict.fromkeys(read_users(path, recommender.rules.reading.get("user"))))
+    if not users:
+        raise InputError(f"{path} holds no users.")
+    ranking = recommender.rank(recommender.queries(recommender.histories(None, users), **rules), k)
+    write_lists(recommender, pl.Series(users), ranking, output)
+
+
+def _check_paths(queries: Path, output: Path | None) -> None:
+    if not queries.is_file():
+        raise InputError(f"{queries} is not a file.")
+    if output and output.exists() and output.samefile(queries):
+        raise InputError(f"The output would overwrite the queries in {queries}.")
+
+
+def recommend_frame(
+    recommender: Recommender, events: Frame, k: int, columns: Values | None, **rules: Unpack[BusinessRules]
+) -> Any:
     """Gives a DataFrame of the same library."""
     with as_file(events, "events") as path:
         names, histories = _table_queries(recommender, _source(recommender, path, columns))
-    ranking = recommender.rank(recommender.queries(histories, **filters), k)
+    ranking = recommender.rank(recommender.queries(histories, **rules), k)
     lists = _as_table(recommender, names, ranking)
     return lists if isinstance(events, pl.DataFrame) else lists.to_pandas()
 
@@ -120,4 +140,6 @@ def _table_queries(recommender: Recommender, source: Source) -> tuple[pl.Series,
     if skipped := sessions.record["blank_ids"] + source.dropped["no item id"]:
         notes.warning("Skipped %s rows with a blank id.", f"{skipped:,}")
 
-    return latest_histories(recommender, sessions)
+    names, histories = latest_histories(recommender, sessions)
+    given = [f"{name}s" for name in ("action", "rating", "time") if name in events and events[name].count()]
+    return names, histories._replace(given=tuple(given))

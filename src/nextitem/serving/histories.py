@@ -11,8 +11,9 @@ import numpy as np
 
 from nextitem.base.errors import InputError, unknown
 from nextitem.base.settings import SECOND
-from nextitem.data.arrays import changes, offsets_of
+from nextitem.data.arrays import Ragged, changes, offsets_of
 from nextitem.data.log import Log
+from nextitem.data.met import Met
 from nextitem.data.split import Rules
 
 Id = str | int
@@ -25,6 +26,8 @@ class Histories(NamedTuple):
     log: Log  # what the model reads; its items index `ids`
     ids: list[str]
     unread: Log | None = None  # further events of the same queries, which count as seen
+    met: tuple[tuple[Met, np.ndarray], ...] = ()  # the actions of all events that were given, and each query's row
+    given: tuple[str, ...] = ()  # which of `actions`, `ratings` and `times` came with them
 
 
 def as_list(values: Iterable[Any], what: str) -> list[Any]:
@@ -49,19 +52,28 @@ def to_log(
     items = np.array([codes.setdefault(str(item), len(codes)) for row in rows for item in row], np.int32)
     log = Log(offsets_of(np.array(lengths, np.int64)), items)
     everything = log
+    met = []
     if times is not None:
         log = replace(log, times=_times(_for_each_item(times, lengths, "times"), log.sequences, rules))
     if ratings is not None:
         log = replace(log, ratings=_ratings(_for_each_item(ratings, lengths, "ratings")))
     if actions is not None:
         names = [str(name).strip().lower() for name in _for_each_item(actions, lengths, "actions")]
+        met.append((_met(log, names), np.arange(len(rows))))
         log = _with_actions(log, rules, names)
     if log.ratings is not None and (least := rules.sessionize.get("min_rating")):
         log = log.keep(~(log.ratings < least))
     if rules.sessionize.get("collapse_repeats"):
         keys = [log.items] if log.actions is None else [log.items, log.actions]
         log = log.keep(changes(log.sequences, *keys))
-    return Histories(log, list(codes), everything if len(log) < len(everything) else None)
+    details = {"actions": actions, "ratings": ratings, "times": times}
+    given = tuple(name for name, values in details.items() if values is not None)
+    return Histories(log, list(codes), everything if len(log) < len(everything) else None, tuple(met), given)
+
+
+def _met(log: Log, actions: list[str]) -> Met:
+    codes = {name: code for code, name in enumerate(sorted(set(actions) - {""}))}
+    return Met(Ragged(log.offsets, log.items), np.array([codes.get(name, -1) for name in actions], int), list(codes))
 
 
 def _for_each_item(lists: Iterable[Iterable[Any]], lengths: list[int], what: str) -> list[Any]:

@@ -1,27 +1,28 @@
 """The public face of a trained model: users' ids in, users' ids out."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, Unpack, overload
 
 import numpy as np
 
 from nextitem.base.errors import InputError, some
 from nextitem.base.settings import SECOND
 from nextitem.base.storage import read_json
-from nextitem.data.arrays import Ragged
 from nextitem.data.customers import Customers
 from nextitem.data.log import Log
 from nextitem.data.model_files import METRICS
 from nextitem.data.queries import Queries
 from nextitem.models.saved import Trained
 from nextitem.ranking.ranks import Ranking
+from nextitem.serving.business_rules import BusinessRules, RuleBook
 from nextitem.serving.histories import Actions, Histories, Id, Ratings, Times, as_list, to_log
 from nextitem.serving.id_numbers import IdNumbers
+from nextitem.serving.query_warnings import UnknownItemWarning as UnknownItemWarning
+from nextitem.serving.query_warnings import warn
 
 if TYPE_CHECKING:
     from nextitem.serving.frames import Frame
@@ -45,18 +46,6 @@ class Recommendation(NamedTuple):
     item: str
     score: float
     source: str
-
-
-class UnknownItemWarning(UserWarning):
-    """A query names items or users that the model does not know. They are skipped, and the message names them.
-
-    Example:
-        >>> warnings.simplefilter("error", nextitem.UnknownItemWarning)  # refuse such queries
-    """
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, UnknownItemWarning, stacklevel=5)
 
 
 class Recommender:
@@ -88,6 +77,7 @@ class Recommender:
         self.numbers = IdNumbers((item, number) for number, item in enumerate(self.items))
         for number in trained.blank:
             del self.numbers[self.items[number]]
+        self._rule_book = RuleBook(trained, self.numbers)
 
     @overload
     def recommend(
@@ -95,9 +85,8 @@ class Recommender:
         items: Events,
         k: int = 20,
         *,
-        exclude_seen: bool = False,
-        allowed: Iterable[Id] | None = None,
         columns: Mapping[str, Any] | None = None,
+        **rules: Unpack[BusinessRules],
     ) -> Events: ...
 
     @overload
@@ -114,9 +103,8 @@ class Recommender:
         actions: Actions | None = None,
         ratings: Ratings | None = None,
         times: Times | None = None,
-        exclude_seen: bool = False,
-        allowed: Iterable[Id] | None = None,
         columns: Mapping[str, Any] | None = None,
+        **rules: Unpack[BusinessRules],
     ) -> Any:
         """Give the best next items for one history, or for each session or user of a DataFrame.
 
@@ -128,9 +116,8 @@ class Recommender:
             actions: An action, or None, for each item.
             ratings: A rating, or None, for each item.
             times: A datetime, ISO text or seconds since 1970 for each item. By default they have just happened.
-            exclude_seen: Leave out every item of the query and of its user.
-            allowed: Recommend only these items.
             columns: For a DataFrame, the `columns` settings that differ from those of training.
+            **rules: The `BusinessRules`, such as `allowed`, `exclude_actions` and `where`.
 
         Returns:
             For ids, a list of `Recommendation`, best first. For a DataFrame, one of the same library with the
@@ -145,10 +132,10 @@ class Recommender:
 
             if user is not None or actions is not None or ratings is not None or times is not None:
                 raise InputError("A DataFrame gives its users, actions, ratings and times as columns.")
-            return recommend_frame(self, items, k, columns, exclude_seen=exclude_seen, allowed=allowed)
+            return recommend_frame(self, items, k, columns, **rules)
         if columns is not None:
             raise InputError("`columns` belongs to a DataFrame of events.")
-        return self._lists(self._one(items, user, (actions, ratings, times), exclude_seen, allowed), k)[0]
+        return self._lists(self._one(items, user, (actions, ratings, times), rules), k)[0]
 
     def recommend_many(
         self,
@@ -159,8 +146,7 @@ class Recommender:
         actions: Iterable[Actions] | None = None,
         ratings: Iterable[Ratings] | None = None,
         times: Iterable[Times] | None = None,
-        exclude_seen: bool = False,
-        allowed: Iterable[Id] | None = None,
+        **rules: Unpack[BusinessRules],
     ) -> list[list[Recommendation]]:
         """Give a list for each session, each user, or each pair of them. This is much faster than one at a time.
 
@@ -171,27 +157,27 @@ class Recommender:
             actions: For each session, an action or None for each item.
             ratings: For each session, a rating or None for each item.
             times: For each session, a time for each item.
-            exclude_seen: Leave out every item of the query and of its user.
-            allowed: Recommend only these items.
+            **rules: The `BusinessRules`, such as `allowed`, `exclude_actions` and `where`.
 
         Example:
             >>> first, second = model.recommend_many(users=["u9", "u12"])
         """
-        histories = self._histories(sessions, users, actions, ratings, times)
-        return self._lists(self.queries(histories, exclude_seen, allowed), k)
+        histories = self.histories(sessions, users, actions, ratings, times)
+        return self._lists(self.queries(histories, **rules), k)
 
-    def similar(self, item: Id, k: int = 20, *, allowed: Iterable[Id] | None = None) -> list[Recommendation]:
+    def similar(self, item: Id, k: int = 20, **rules: Unpack[BusinessRules]) -> list[Recommendation]:
         """Give the other items that the model puts first for someone who has seen this one alone.
 
         Args:
             item: An item's id.
             k: The length of the list.
-            allowed: Recommend only these items.
+            **rules: The `BusinessRules`, such as `allowed`, `exclude_actions` and `where`.
 
         Example:
             >>> model.similar("p17", k=5)
         """
-        return self.recommend([item], k, exclude_seen=True, allowed=allowed)
+        rules["exclude_seen"] = True
+        return self.recommend_many([[item]], k, **rules)[0]
 
     def explain(
         self,
@@ -203,8 +189,7 @@ class Recommender:
         actions: Actions | None = None,
         ratings: Ratings | None = None,
         times: Times | None = None,
-        exclude_seen: bool = False,
-        allowed: Iterable[Id] | None = None,
+        **rules: Unpack[BusinessRules],
     ) -> list[dict[str, Any]]:
         """Give the best items, each with the evidence for it.
 
@@ -216,8 +201,7 @@ class Recommender:
             actions: An action, or None, for each item.
             ratings: A rating, or None, for each item.
             times: A datetime, ISO text or seconds since 1970 for each item. By default they have just happened.
-            exclude_seen: Leave out every item of the query and of its user.
-            allowed: Rank only these items.
+            **rules: The `BusinessRules`, such as `allowed`, `exclude_actions` and `where`.
 
         Returns:
             For each item, a dictionary with `rank`, `item`, `title`, `score` and `evidence`.
@@ -230,7 +214,7 @@ class Recommender:
         number = None if target is None else self.numbers.find(str(target))
         if number == -1:
             raise InputError(f"The model does not know the item {str(target)!r}.")
-        query = self._one(items, user, (actions, ratings, times), exclude_seen, allowed)
+        query = self._one(items, user, (actions, ratings, times), rules)
         return explain(self.trained, query, _length(k), number)
 
     def save(self, folder: str | PathLike[str]) -> None:
@@ -251,24 +235,23 @@ class Recommender:
     def number_users(self, names: Iterable[str | None]) -> np.ndarray:
         return self._user_numbers.find_all(names)
 
-    def queries(self, histories: Histories, exclude_seen: bool = False, allowed: Iterable[Id] | None = None) -> Queries:
+    def queries(self, histories: Histories, **rules: Unpack[BusinessRules]) -> Queries:
         """One query for each sequence, in the model's numbers and without the ids that it does not know."""
-        log, ids, unread = histories
+        used = self.trained.model.reads | ({"actions"} if rules.get("exclude_actions") is not None else set())
+        if ignored := [name for name in histories.given if name not in used]:
+            warn(f"This {self.name} model does not score by {' or '.join(ignored)}.", UserWarning)
+        log = histories.log
+        ids = histories.ids
         known = self.numbers.find_all(ids)
         numbers = known[log.items]
-        events = log if unread is None else log.followed_by(unread)
-        events = replace(events, items=known[events.items]).keep(known[events.items] >= 0)
         if (numbers < 0).any():
             skipped = some(ids[code] for code in np.unique(log.items[numbers < 0]))
-            _warn(f"Skipped ids that the model does not know: {skipped}.")
+            warn(f"Skipped ids that the model does not know: {skipped}.")
         log = replace(self._timed(log), items=numbers).keep(numbers >= 0)
         if empty := np.count_nonzero(log.lengths == 0):
             subject = "The query has" if len(log.lengths) == 1 else f"{empty:,} of {len(log.lengths):,} queries have"
-            _warn(f"{subject} no known id, so the most popular items are given.")
-        # A stock list is newer than the catalogue that the model was trained with.
-        barred = self.trained.retired if allowed is None else self._barred(allowed)
-        excluded = self._seen(events, exclude_seen)
-        return replace(Queries.whole(log), excluded=excluded, barred=barred, customers=self._customers)
+            warn(f"{subject} no known id, so the most popular items are given.")
+        return self._rule_book.apply(replace(Queries.whole(log), customers=self._customers), histories, known, rules)
 
     @cached_property
     def _customers(self) -> Customers | None:
@@ -278,30 +261,8 @@ class Recommender:
             return self.trained.customers
         return Customers.of_records(histories)
 
-    def _seen(self, events: Log, asked: bool) -> Ragged | None:
-        """The items of each query's own events, read or not, and those of all of its user's events."""
-        if not (asked or self.rules.exclude_seen):
-            return None
-        seen = Ragged(events.offsets, events.items)
-        if events.users is None or not (asked or self.rules.seen_by_user):
-            return seen
-        # Unless asked, a list is what evaluation measured, and that may hold the user's test items.
-        seen = seen.followed_by(self.trained.seen.take_or_empty(events.users))
-        return seen.followed_by(self.trained.seen_in_test.take_or_empty(events.users)) if asked else seen
-
     def rank(self, queries: Queries, k: int) -> Ranking:
         return self.trained.ranker.rank(queries, _length(k))
-
-    def _barred(self, allowed: Iterable[Id]) -> np.ndarray:
-        names = [str(item) for item in as_list(allowed, "`allowed`")]
-        numbers = self.numbers.find_all(names)
-        barred = np.ones(len(self.items), bool)
-        barred[numbers[numbers >= 0]] = False
-        if barred.all():
-            raise InputError(f"The model knows none of the allowed items: {some(names) or 'the list is empty'}.")
-        if unknown := [name for name, number in zip(names, numbers, strict=True) if number < 0]:
-            _warn(f"These allowed items cannot be recommended, since the model does not know them: {some(unknown)}.")
-        return np.flatnonzero(barred)
 
     def _lists(self, queries: Queries, k: int) -> list[list[Recommendation]]:
         ranking = self.rank(queries, k)
@@ -311,21 +272,16 @@ class Recommender:
             for source, *row in zip(sources, ranking.items.tolist(), ranking.scores.tolist(), strict=True)
         ]
 
-    def _one(self, items: Iterable[Id], user: Id | None, details: tuple[Any, ...], *filters: Any) -> Queries:
+    def _one(self, items: Iterable[Id], user: Id | None, details: tuple[Any, ...], rules: BusinessRules) -> Queries:
         lists = [None if values is None else [values] for values in details]
-        return self.queries(self._histories([items], [user], *lists), *filters)
+        return self.queries(self.histories([items], [user], *lists), **rules)
 
-    def _histories(self, sessions: Any, users: Any, *details: Any) -> Histories:
+    def histories(self, sessions: Any, users: Any, *details: Any) -> Histories:
         """`details` are the actions, the ratings and the times."""
         names = [] if users is None else [None if user is None else str(user) for user in as_list(users, "`users`")]
         histories = to_log(self.rules, [()] * len(names) if sessions is None else sessions, *details)
         if users is not None and len(names) != len(histories.log.lengths):
             raise InputError(f"There are {len(histories.log.lengths):,} sessions, but {len(names):,} users.")
-        given = [
-            name for name, values in zip(("actions", "ratings", "times"), details, strict=True) if values is not None
-        ]
-        if ignored := [name for name in given if name not in self.trained.model.reads]:
-            warnings.warn(f"This {self.name} model does not score by {' or '.join(ignored)}.", stacklevel=4)
         return self._with_users(histories, names) if any(name is not None for name in names) else histories
 
     def _timed(self, log: Log) -> Log:
@@ -345,12 +301,13 @@ class Recommender:
             raise InputError("This model was trained on events without user ids. Give it items.")
         users = self.number_users(names)
         if unknown := [name for name, user in zip(names, users, strict=True) if name is not None and user < 0]:
-            _warn(f"The model does not know the users {some(unknown)}.")
-        log, ids, unread = histories
+            warn(f"The model does not know the users {some(unknown)}.")
+        log = histories.log
+        ids = histories.ids
         saved = self.trained.histories.take(users)
         items, codes = np.unique(saved.items, return_inverse=True)
         joined = replace(saved, items=(codes + len(ids)).astype(np.int32), users=users).followed_by(self._timed(log))
-        return Histories(joined, ids + [self.items[item] for item in items], unread)
+        return histories._replace(log=joined, ids=ids + [self.items[item] for item in items])
 
 
 def _length(k: int) -> int:

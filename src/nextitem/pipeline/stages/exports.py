@@ -1,13 +1,14 @@
 """The weekly job: choose the best run, train it on all events, write its lists, and publish both."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from nextitem.base.storage import digest, read_manifest, write_manifest
+from nextitem.base.storage import digest, read_json, read_manifest, write_json, write_manifest
 from nextitem.data.model_files import MANIFEST
 from nextitem.export.settings import ExportSettings
 from nextitem.pipeline.params import Params
 from nextitem.pipeline.stage import Call, Output, stage
+from nextitem.ranking.rules import RuleSettings
 
 _BUILT = "data/{dataset}/exports/{name}"
 _PUBLISHED = ("choice.json", "model", "lists")
@@ -63,18 +64,35 @@ def refit(call: Call) -> None:
     refit_export(call.params, read_manifest(_built(call) / "recipe.json")["run"], call.out)
 
 
+# dvc.yaml cannot have an optional dependency. This quick stage always runs instead, and its output changes only with
+# the ids. The export reads this copy, so its lists follow what DVC has recorded even if the file changes meanwhile.
+@stage("exports", params=[], deps=[], outs=[f"{_BUILT}/stock.json"], always=True)
+def stock(call: Call) -> None:
+    """Note the ids of the export's stock list, if it has one."""
+    ids = None
+    if (path := _settings(call).allowed) is not None:
+        from nextitem.serving.id_files import read_allowed
+
+        columns = call.params.dataset(call.dataset).columns or {}
+        ids = sorted(set(read_allowed(Path(path), columns.get("item"))))
+    write_json(call.out, ids)
+
+
 @stage(
     "exports",
     params=["exports.{name}"],
-    deps=[f"{_BUILT}/model", "data/{dataset}/sessions"],
+    deps=[f"{_BUILT}/model", f"{_BUILT}/stock.json", "data/{dataset}/sessions"],
     outs=[f"{_BUILT}/lists"],
 )
 def export(call: Call) -> None:
     """Write a list for every user or session, and one for every item."""
     from nextitem.serving.all_lists import write_all_lists
+    from nextitem.serving.business_rules import BusinessRules
 
     settings = _settings(call)
-    options = settings.k, settings.exclude_seen, settings.format
+    rules = settings.model_dump(include=set(RuleSettings.model_fields))
+    rules["allowed"] = read_json(_built(call) / "stock.json")
+    options = settings.k, cast(BusinessRules, rules), settings.format
     write_all_lists(_built(call) / "model", call.data / "sessions", *options, call.out)
 
 
