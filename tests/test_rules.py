@@ -248,11 +248,11 @@ def test_times_come_in_any_spelling_and_change_the_scores(tmp_path):
     seconds = [START + 400_000, START + 9_000_000]
     moments = [datetime.fromtimestamp(time, UTC) for time in seconds]
     texts = [moment.replace(tzinfo=None).isoformat() for moment in moments]
-    expected = model.recommend(["p1", "p2"], user="u1", times=seconds)
-    assert expected != model.recommend(["p1", "p2"], user="u1")
+    expected = model.recommend(["p1", "p1"], user="u1", times=seconds)
+    assert expected != model.recommend(["p1", "p1"], user="u1")
     for times in moments, texts:
-        assert model.recommend(["p1", "p2"], user="u1", times=times) == expected
-    printed = invoke(tmp_path, "recommend", "model", "p1", "p2", "--user=u1", "--times", ",".join(texts))
+        assert model.recommend(["p1", "p1"], user="u1", times=times) == expected
+    printed = invoke(tmp_path, "recommend", "model", "p1", "p1", "--user=u1", "--times", ",".join(texts))
     assert pl.read_csv(io.StringIO(printed))["score"].to_list() == pytest.approx([entry.score for entry in expected])
 
 
