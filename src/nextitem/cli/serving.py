@@ -12,7 +12,6 @@ import nextitem
 from nextitem.base.console import notes
 from nextitem.base.errors import InputError
 from nextitem.base.escapes import escape_controls
-from nextitem.base.settings import listed
 from nextitem.cli.options import Assignments, Plugins
 from nextitem.serving.cells import changed_cells
 from nextitem.serving.output_formats import output_format
@@ -162,8 +161,8 @@ def _rules(
 
         rules["allowed"] = read_allowed(allowed, recommender.rules.reading.get("item"))
     if exclude:  # an id may hold a comma itself
-        lists = [[text] if text in recommender.numbers else listed(text) for text in exclude]
-        rules["exclude"] = [item for ids in lists for item in ids]
+        lists = [[text] if text in recommender.numbers else text.split(",") for text in exclude]
+        rules["exclude"] = [item.strip() for ids in lists for item in ids if item]
     if exclude_actions:
         rules["exclude_actions"] = ",".join(exclude_actions)
     for condition in where or ():
