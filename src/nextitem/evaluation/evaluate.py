@@ -13,7 +13,10 @@ from nextitem.base.settings import Settings
 from nextitem.base.storage import digest, read_manifest, write_arrays, write_json
 from nextitem.data.model_files import MANIFEST, seed_folders
 from nextitem.data.split import TEST, Split
+from nextitem.evaluation.actions import distinct_actions, recall_by_action
 from nextitem.evaluation.cases import describe_cases
+from nextitem.evaluation.examples import SHOWN_ITEMS, describe_examples
+from nextitem.evaluation.periods import periods
 from nextitem.models.saved import Trained
 from nextitem.ranking.metrics import measure
 from nextitem.ranking.ranks import MISS, Ranking
@@ -26,9 +29,14 @@ class EvaluateSettings(Settings):
 
 
 def evaluate(
-    split_folder: Path, model_folder: Path, settings: EvaluateSettings, metrics_file: Path, ranks_file: Path
+    split_folder: Path,
+    model_folder: Path,
+    settings: EvaluateSettings,
+    metrics_file: Path,
+    ranks_file: Path,
+    examples_file: Path | None = None,
 ) -> dict[str, Any]:
-    """For a run with several seeds, each figure is their mean."""
+    """For a run with several seeds, each figure is their mean, and the examples have the first one's lists."""
     split = Split.load(split_folder)
     results = [_test(split, folder, settings) for folder in seed_folders(model_folder)]
     by_seed, rankings = zip(*results, strict=True)
@@ -38,14 +46,25 @@ def evaluate(
         metrics |= {"seeds": len(by_seed), "sd": spreads}
     metrics |= {"cases": len(rankings[0].items), "synthetic": split.rules.synthetic}
 
+    facts = describe_cases(split)
+    ranks = np.stack([ranking.ranks for ranking in rankings])
+    action_names, actions = distinct_actions(split)
+    if actions is not None:
+        # Nested, so that an action's name is never taken for a figure's, and `fit` does not print it.
+        metrics["by_action"] = recall_by_action(action_names, actions, facts["offsets"], ranks, sorted(settings.k))
+
     record = read_manifest(model_folder / MANIFEST)["training"]
     arrays = {
-        "ranks": np.stack([ranking.ranks for ranking in rankings]),
+        "ranks": ranks,
+        "actions": actions,
         "beaten": np.stack([ranking.beaten for ranking in rankings]) if split.impressions else None,
         "epochs": np.array([record.get("best_epoch", 0), record["settings"]["epochs"]]),
         "model": np.frombuffer(bytes.fromhex(digest(model_folder / MANIFEST)), np.uint8),
     }
-    write_arrays(ranks_file, arrays | describe_cases(split))
+    write_arrays(ranks_file, arrays | facts)
+    if examples_file:
+        examples = describe_examples(split, split_folder, facts, rankings[0])
+        write_json(examples_file, {"periods": periods(split), "examples": examples})
     write_json(metrics_file, metrics)
     return metrics
 
@@ -64,7 +83,8 @@ def _test(split: Split, folder: Path, settings: EvaluateSettings) -> tuple[dict[
         raise InputError(f"The model in {folder} was trained on another split.")
     cases = split.cases(TEST, known, trained.blank)
     assert cases.targets
-    ranking = replace(trained.ranker, exclude_seen=split.rules.exclude_seen).rank(cases, max(10, *settings.k))
+    ranker = replace(trained.ranker, exclude_seen=split.rules.exclude_seen)
+    ranking = ranker.rank(cases, max(10, SHOWN_ITEMS, *settings.k))
 
     cutoffs = sorted({*settings.k, *((5, 10) if split.impressions else ())})
     figures = measure(ranking, cases.targets, cutoffs, known - len(trained.blank))

@@ -15,13 +15,18 @@ from nextitem.report.tables import Section
 def write_report(
     root: Path,
     models: Mapping[str, Mapping[str, str]],
+    dataset_paths: Mapping[str, Path],
     settings: ReportSettings,
     studies: Sequence[StudySettings],
     page: Path,
     leaderboards: Sequence[Path],
 ) -> str:
     """`models` has, for each dataset, the model of each run. Gives the leaderboard as Markdown."""
-    results = [Results(dataset, runs, settings.metric, root) for dataset, runs in models.items() if runs]
+    results = [
+        Results(dataset, dataset_paths[dataset], runs, settings.metric, root)
+        for dataset, runs in models.items()
+        if runs
+    ]
     sections = [Section.of(each, settings.against, studies) for each in results]
     texts = {".md": as_markdown(sections), ".csv": as_csv(sections), ".tex": as_latex(sections)}
     write_text(page, as_html(sections))

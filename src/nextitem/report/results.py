@@ -26,18 +26,24 @@ class Result:
     curve: list[dict[str, float]]
     unfinished: bool  # its best epoch was its last
     seconds: float | None
+    examples: list[dict[str, Any]]  # the same cases for every run, each with this run's list
 
 
 class Results:
-    def __init__(self, dataset: str, models: Mapping[str, str], metric: str | None, root: Path) -> None:
+    def __init__(
+        self, dataset: str, dataset_path: Path, models: Mapping[str, str], metric: str | None, root: Path
+    ) -> None:
         """`models` has the model of each run. A run that was removed leaves its files, so no folder is listed."""
         metrics, ranks = root / "metrics", root / "ranks"
         self._root = root
         self.dataset = dataset
+        self.dataset_path = dataset_path
         self.summary = read_json(metrics / "datasets" / f"{dataset}.json")
         figures = {name: read_json(metrics / "runs" / f"{name}.json") for name in models}
         first = next(iter(models))
         self.cases = read_arrays(ranks / f"{first}.safetensors")
+        self.periods: dict[str, list[str]] = read_json(ranks / f"{first}.json")["periods"]
+        self.actions = list(figures[first].get("by_action", ()))  # in the order of their numbers in `cases`
         self.resampler = Resampler(self.cases["owners"])
         self._cutoffs = sorted(int(key.partition("@")[2]) for key in figures[first] if key.startswith("recall@"))
         if "auc" in figures[first]:
@@ -72,6 +78,7 @@ class Results:
             curve,
             bool(best == planned),
             seconds_of(self._root, arrays["model"].tobytes().hex()),
+            read_json(ranks / f"{name}.json")["examples"],
         )
 
     @property

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextitem.data.arrays import owners_of
+from nextitem.evaluation.actions import recall_among
 from nextitem.evaluation.cases import POPULARITY
 from nextitem.report.results import Results
 
@@ -34,9 +35,22 @@ def by_target(results: Results) -> dict[str, Slices]:
     }
 
 
+def by_action(results: Results) -> Slices:
+    """Unlike the other slices, these are means over queries, as in the metrics files. So their sizes count queries."""
+    offsets = results.cases["offsets"]
+    masks = [results.cases["actions"] == place for place in range(len(results.actions))]
+    figures = {name: [recall_among(hits, offsets, mask) for mask in masks] for name, hits in _hits(results).items()}
+    recalls = {name: [recall for recall, _ in row] for name, row in figures.items()}
+    return Slices(results.actions, [cases for _, cases in figures[LAST_ITEM]], recalls)
+
+
+def _hits(results: Results) -> dict[str, np.ndarray]:
+    return {name: run.hits for name, run in results.runs.items()} | {LAST_ITEM: results.cases["is_last"]}
+
+
 def _sliced(results: Results, keys: np.ndarray, labels: list[str]) -> Slices:
     sizes = np.bincount(keys)
     present = np.flatnonzero(sizes)
-    hits = {name: run.hits for name, run in results.runs.items()} | {LAST_ITEM: results.cases["is_last"]}
+    hits = _hits(results)
     recalls = {name: (np.bincount(keys, values)[present] / sizes[present]).tolist() for name, values in hits.items()}
     return Slices([labels[key] for key in present], sizes[present].tolist(), recalls)

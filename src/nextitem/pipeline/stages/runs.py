@@ -1,5 +1,7 @@
 """Train and evaluate the runs and cascades, and report on them."""
 
+from pathlib import Path
+
 from nextitem.base.storage import digest, write_json, write_text
 from nextitem.data.model_files import MANIFEST, VALIDATION
 from nextitem.pipeline.stage import SPLIT_FILES, USES, Call, Output, files, in_git, stage
@@ -15,6 +17,7 @@ _FIGURES = [
     in_git("metrics/runs/{name}.json"),
     Output("ranks/{name}.safetensors"),
     Output("metrics/headline/{name}.json", "metrics", {"cache": False}),
+    Output("ranks/{name}.json"),  # has real histories, so it stays out of git
 ]
 
 
@@ -103,14 +106,17 @@ def report(call: Call) -> None:
         dataset: {name: entry["model"] for name, entry in params.runs.items() if entry["dataset"] == dataset}
         for dataset in params.block("datasets")
     }
+    # Only the thumbnails come from there. A dependency cannot be a list, so a redrawn picture alone reruns nothing.
+    paths = {dataset: Path(params.dataset(dataset).path) for dataset in models}
     page, *leaderboards = call.outs
-    print(write_report(params.folders.root, models, settings, studies, page, leaderboards))
+    print(write_report(params.folders.root, models, paths, settings, studies, page, leaderboards))
 
 
 def _evaluate(call: Call) -> None:
     from nextitem.evaluation.evaluate import EvaluateSettings, evaluate, headline
 
     settings = EvaluateSettings.parse("evaluate", call.params.block("evaluate"))
-    metrics_file, ranks_file, headline_file = call.outs
-    metrics = evaluate(call.data / "split", call.params.folders.model(call.name), settings, metrics_file, ranks_file)
+    metrics_file, ranks_file, headline_file, examples_file = call.outs
+    model = call.params.folders.model(call.name)
+    metrics = evaluate(call.data / "split", model, settings, metrics_file, ranks_file, examples_file)
     write_json(headline_file, headline(metrics, settings))
