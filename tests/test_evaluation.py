@@ -5,13 +5,17 @@ import ir_measures
 import numpy as np
 import polars as pl
 import pytest
-from helpers import queries_of
+from helpers import prepare, queries_of
 from hypothesis import given
 from hypothesis import strategies as st
 from ir_measures import RR, R, nDCG
 
 from nextitem.base.errors import InputError
 from nextitem.data.arrays import Ragged
+from nextitem.data.split import TEST, Split
+from nextitem.evaluation.actions import distinct_actions, recall_by_action
+from nextitem.evaluation.examples import choose_examples
+from nextitem.evaluation.periods import periods
 from nextitem.prepare.vocabulary import number_catalogue
 from nextitem.ranking.metrics import measure
 from nextitem.ranking.ranker import Ranker, best
@@ -110,3 +114,47 @@ def test_a_very_long_list_starts_like_a_short_one():
     (items, values), short = best(scores, 3000), best(scores, 1000)
     np.testing.assert_array_equal([items[:, :1000], values[:, :1000]], short)
     np.testing.assert_array_equal((items >= 0).sum(1), np.isfinite(scores).sum(0))
+
+
+def test_recall_by_action_is_a_mean_over_the_queries_that_have_the_action():
+    offsets = np.array([0, 4, 5, 6])
+    actions = np.array([0, 0, 0, 1, 0, -1])
+    ranks = np.array([[1, 9, MISS, 2, 3, 1], [1, 9, MISS, 7, 3, 1]])  # of two seeds
+    assert recall_by_action(["view", "buy"], actions, offsets, ranks, [2, 5]) == {
+        "view": pytest.approx({"cases": 2, "recall@2": (1 / 3 + 0) / 2, "recall@5": (1 / 3 + 1) / 2}, abs=1e-6),
+        "buy": {"cases": 1, "recall@2": 0.5, "recall@5": 0.5},
+    }
+
+
+def test_targets_with_one_action_get_no_figures_by_action(shop):
+    split = Split.load(shop / "split")
+    assert sorted(distinct_actions(split)[0]) == ["cart", "purchase", "view"]
+    is_purchase = split.log.actions == split.rules.actions.index("purchase")
+    assert distinct_actions(replace(split, is_case=split.is_case & is_purchase)) == ([], None)
+
+
+def test_examples_are_of_different_users_and_prefer_a_telling_history():
+    owners = np.arange(20).repeat(5)
+    lengths = np.where(owners < 3, 3, 1)
+    chosen = owners[choose_examples(owners, lengths)].tolist()
+    assert sorted(chosen[:3]) == [0, 1, 2]
+    assert len(set(chosen)) == 4
+    assert len(choose_examples(np.zeros(5, int), np.ones(5, int))) == 1
+
+
+def test_periods_have_a_clock_only_where_the_events_do(tmp_path):
+    rows = [f"u{user},i{(user + day) % 7},2024-03-{day:02}" for user in range(5) for day in range(1, 11)]
+    (tmp_path / "log.csv").write_text("\n".join(["user,item,time", *rows]))
+    split, _ = prepare(tmp_path / "log.csv", tmp_path, split={"protocol": "time", "test": 0.2, "valid": 0.1})
+    assert periods(split) == {
+        "train": ["2024-03-01", "2024-03-07"],
+        "validation": ["2024-03-08", "2024-03-08"],
+        "test": ["2024-03-09", "2024-03-10"],
+    }
+
+    def with_times(times):
+        return periods(replace(split, log=replace(split.log, times=times)))
+
+    assert with_times(split.log.times + 90_000_000 * (split.part == TEST))["test"][0] == "2024-03-09 00:01"
+    assert with_times(np.arange(len(split.log)) * 1_000_000) == {}  # steps, not dates
+    assert with_times(None) == {}

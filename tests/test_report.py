@@ -2,18 +2,26 @@
 
 import csv
 import re
+import shutil
+from base64 import b64decode
+from html import unescape
 from html.parser import HTMLParser
+from io import BytesIO
 from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
 import pytest
 from helpers import edit, histories_of, invoke, read_json, run_stages
+from PIL import Image
 from scipy import stats
 
+from nextitem.base.storage import read_arrays
 from nextitem.data.split import TEST, Split
 from nextitem.evaluation.cases import describe_cases
+from nextitem.evaluation.examples import choose_examples
 from nextitem.report.statistics import Resampler, holm
+from nextitem.report.thumbnails import thumbnail
 
 HOSTILE = r"=1+1<script>alert(1)</script>\input{x}|[a](b)%$&"
 
@@ -56,13 +64,19 @@ def project(tmp_path_factory, shop):
     work = tmp_path_factory.mktemp("report")
     events = pl.read_csv(shop / "raw" / "events.csv", infer_schema=False)
     robot = pl.when(pl.int_range(pl.len()) < 2000).then(pl.lit(HOSTILE)).otherwise("user")
-    events.with_columns(user=robot).write_csv(work / "log.csv")
+    action = pl.col("action").replace("cart", HOSTILE)
+    shutil.copytree(shop / "raw" / "images", work / "log" / "images")
+    events.with_columns(action, user=robot).write_csv(work / "log" / "events.csv")
+    # A third of the items have no title.
+    items = events.select(pl.col("item").unique().sort())
+    title = pl.when(pl.int_range(pl.len()) % 3 > 0).then(pl.lit(f'">{HOSTILE} ') + pl.col("item"))
+    items.with_columns(title=title).write_csv(work / "log" / "items.csv")
     invoke(
         work,
         "init",
         "project",
         "--from",
-        "log.csv",
+        "log",
         "--model=pop",
         "--model=vstan",
         "--model=glance",
@@ -95,13 +109,13 @@ def test_the_page_is_self_contained_and_users_text_stays_text(project):
     class Reader(HTMLParser):
         def handle_starttag(self, tag, pairs):
             tags.add(tag)
-            attributes.update(name for name, value in pairs if not (value or "").startswith("#"))
+            attributes.update(name for name, value in pairs if not (value or "").startswith(("#", "data:image/jpeg;")))
 
         def handle_data(self, data):
             texts.append(data)
 
     Reader().feed(page := (project / "report/index.html").read_text())
-    assert not tags & {"script", "link", "img", "iframe"}
+    assert not tags & {"script", "link", "iframe"}
     assert not attributes & {"src", "href"}
     assert any("come from just" in text and "<script>" not in text for text in texts)
     assert f"{HOSTILE}0" in "".join(texts)
@@ -117,3 +131,74 @@ def test_users_text_stays_text_in_the_tables(project):
     assert r"\textbackslash{}input\{x\}\textbar{}{[}a](b)\%\$\&" in latex
     assert r"\input" not in latex
     assert not re.search(r"(?<!\\)(<script|\[a)", (project / "metrics/leaderboard.md").read_text())
+
+
+def cards_of(page):
+    """For each row of cards its label, and each card's name and whether it is marked as a hit."""
+    rows = re.findall(r'<div class="cards \w+">\s*<p><b>(.*?)</b>(.*?)</ol>', page, re.DOTALL)
+    card = re.compile(r'<li( class="hit")?.*?<bdi class="name">(.*?)</bdi>', re.DOTALL)
+    return [(label, [(unescape(name), bool(hit)) for hit, name in card.findall(row)]) for label, row in rows]
+
+
+def test_the_page_shows_test_cases_with_each_leaders_list_and_its_hits(project):
+    split = Split.load(project / "data/log/split")
+    cases = split.cases(TEST, len(split.item_ids))
+    facts = describe_cases(split)
+    names = [title or item for title, item in zip(split.titles, split.item_ids, strict=True)]
+    page = (project / "report/index.html").read_text()
+    rows = cards_of(page)
+    assert len(rows) == 4 * 5
+    assert "<img" in page
+
+    hits = 0
+    for number, query in enumerate(choose_examples(facts["owners"], facts["lengths"])):
+        (_, history), (_, targets), *lists = rows[5 * number : 5 * number + 5]
+        assert [name for name, _ in history] == [names[item] for item in histories_of(cases)[query][-10:]]
+        assert targets == [(names[cases.targets.values[query]], False)]
+        for run, cards in lists:
+            rank = read_arrays(project / "ranks" / f"{run}.safetensors")["ranks"][0, query]
+            assert cards == [(name, place == rank) for place, (name, _) in enumerate(cards, 1)]
+            assert [name for name, hit in cards if hit] in ([], [targets[0][0]])
+            hits += 1 <= rank <= 10
+    assert hits
+    shown = {name for _, cards in rows for name, _ in cards}
+    assert shown & set(split.item_ids)
+    assert any(HOSTILE in name for name in shown)
+
+
+def test_examples_name_nobody_and_stay_out_of_the_committed_metrics(project):
+    stored = read_json(project / "ranks/log-pop-epochs-2.json")["examples"]
+    entries = [entry for case in stored for part in ("history", "targets", "list") for entry in case[part]]
+    assert {key for case in stored for key in case} == {"history", "history_length", "targets", "target_count", "list"}
+    assert {key for entry in entries for key in entry} == {"item", "title", "image", "action", "hit"}
+    committed = "".join(path.read_text() for path in (project / "metrics").rglob("*.*"))
+    assert not any(f'"{entry["item"]}"' in committed or entry["image"] in committed for entry in entries)
+
+
+def test_the_page_gives_the_periods_and_each_actions_recall(project):
+    page = (project / "report/index.html").read_text()
+    times = pl.read_parquet(project / "data/log/tables/events.parquet")["time"]
+    assert f"train period, UTC</dt><dd><span>{times.min():%Y-%m-%d %H:%M}" in page
+
+    metrics = read_json(project / "metrics/runs/log-vstan-epochs-2.json")
+    figures = metrics["by_action"]
+    assert set(figures) == {"view", HOSTILE, "purchase"}
+    found = sum(each["cases"] * each["recall@20"] for each in figures.values())
+    assert found / metrics["cases"] == pytest.approx(metrics["recall@20"], abs=1e-5)
+    row = re.search(r'class="actions".*?>log-vstan-epochs-2</th>(.*?)</tr>', page, re.DOTALL)[1]
+    assert re.findall(r">([\d.]+)</td>", row) == [f"{100 * each['recall@20']:.1f}" for each in figures.values()]
+
+
+def test_a_thumbnail_is_small_and_comes_only_from_a_picture_in_the_datasets_folder(tmp_path):
+    folder = tmp_path / "dataset"
+    folder.mkdir()
+    for path in folder / "poster.jpg", tmp_path / "outside.jpg":
+        Image.new("RGB", (600, 900), "red").save(path, comment="private")
+    Image.new("1", (6000, 6000)).save(folder / "huge.png")
+    (folder / "broken.jpg").write_text("no picture")
+
+    content = b64decode(thumbnail(folder / "events.csv", "poster.jpg").partition(",")[2])
+    assert Image.open(BytesIO(content)).size == (75, 112)
+    assert b"private" not in content
+    for place in "../outside.jpg", str(tmp_path / "outside.jpg"), "huge.png", "broken.jpg", "missing.jpg":
+        assert thumbnail(folder, place) is None
