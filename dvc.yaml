@@ -190,6 +190,7 @@ stages:
       outs:
         - metrics/runs/${key}.json: {cache: false}
         - ranks/${key}.safetensors
+        - ranks/${key}.json
       metrics:
         - metrics/headline/${key}.json: {cache: false}
 
@@ -243,6 +244,7 @@ stages:
       outs:
         - metrics/runs/${key}.json: {cache: false}
         - ranks/${key}.safetensors
+        - ranks/${key}.json
       metrics:
         - metrics/headline/${key}.json: {cache: false}
 
@@ -300,6 +302,15 @@ stages:
       outs:
         - data/${item.dataset}/exports/${key}/model
 
+  # Note the ids of the export's stock list, if it has one.
+  stock:
+    foreach: ${exports}
+    do:
+      cmd: python -m stages.stock "${key}"
+      always_changed: true
+      outs:
+        - data/${item.dataset}/exports/${key}/stock.json
+
   # Write a list for every user or session, and one for every item.
   export:
     foreach: ${exports}
@@ -309,6 +320,7 @@ stages:
         - exports.${key}
       deps:
         - data/${item.dataset}/exports/${key}/model
+        - data/${item.dataset}/exports/${key}/stock.json
         - data/${item.dataset}/sessions
         - data/code/export.txt
       outs:

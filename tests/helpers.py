@@ -92,7 +92,7 @@ def scores_of(model, queries):
 def repro(project, *targets):
     """The stages that ran, except those that always do."""
     stages = re.findall(r"Running stage '(.*)'", run("dvc", "repro", *targets, cwd=project).stdout)
-    return {stage for stage in stages if stage.partition("@")[0] not in ("check", "publish")}
+    return {stage for stage in stages if stage.partition("@")[0] not in ("check", "stock", "publish")}
 
 
 def edit(path, old, new):

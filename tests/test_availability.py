@@ -211,7 +211,9 @@ def test_dvc_publishes_a_finished_run_and_never_an_experiment(log, tmp_path):
     run_stages(tmp_path)
     # The stages before these are done, and under DVC would only cost time.
     graph = YAML().load(tmp_path / "dvc.yaml")
-    graph["stages"] = {name: stage for name, stage in graph["stages"].items() if name in ("export", "publish")}
+    graph["stages"] = {
+        name: stage for name, stage in graph["stages"].items() if name in ("check", "stock", "export", "publish")
+    }
     YAML().dump(graph, tmp_path / "dvc.yaml")
     commit(tmp_path)
     out = tmp_path / "exports/events"

@@ -1,6 +1,5 @@
 """Run a network over the items' pictures, reading ahead and keeping what it has done."""
 
-import os
 import warnings
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
@@ -17,7 +16,7 @@ from nextitem.base.console import notes, progress
 from nextitem.base.errors import InputError, some
 from nextitem.features.cache import VectorCache, digest, open_cache
 from nextitem.features.fetch import FetchSettings, UnavailableError, UnreachableError, fetch, host_of, is_url
-from nextitem.features.pictures import PictureError, decode
+from nextitem.features.pictures import PictureError, decode, read_local
 from nextitem.features.resnet import PictureEncoder
 
 _BATCH = {"cpu": 4, "cuda": 128}
@@ -87,13 +86,9 @@ def encode_places(
     """For each path or URL its vector, or why it has none. Reading and decoding run ahead of the network."""
     results: dict[str, np.ndarray | Failure] = {}
     refusals: Counter[str] = Counter()
-    spellings = folder.resolve(), folder.absolute()
 
     def read(place: str) -> tuple[str, bytes, bytes]:
-        path = fetch(place, settings, refusals) if is_url(place) else _inside(spellings, place)
-        if not (os.path.isfile(path) and os.access(path, os.R_OK)):  # noqa: PTH113 (Path's raises on too long a name)
-            raise PictureError("no readable file")
-        content = path.read_bytes()
+        content = fetch(place, settings, refusals).read_bytes() if is_url(place) else read_local(folder, place)
         return place, digest(content), content
 
     def new_contents() -> Iterator[tuple[str, bytes, bytes]]:
@@ -132,17 +127,6 @@ def encode_places(
     cached = sum(not isinstance(result, Failure) for result in results.values()) - encoded
     notes.info("Encoded %s new pictures; %s were cached.", f"{encoded:,}", f"{cached:,}")
     return results
-
-
-def _inside(spellings: tuple[Path, Path], place: str) -> Path:
-    """The file that `place` names in the dataset's folder, which is given without and with the links that lead to it.
-
-    A catalogue's paths may come from strangers. Links in the folder are its owner's, so they may lead anywhere.
-    """
-    path = Path(os.path.normpath(spellings[0] / place))
-    if not any(path.is_relative_to(folder) for folder in spellings):
-        raise PictureError("its path leads out of the dataset's folder")
-    return path
 
 
 def _ahead(

@@ -1,6 +1,8 @@
 """From the bytes of a picture to the pixels that a person would see."""
 
+import os
 from io import BytesIO
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -12,6 +14,20 @@ _MAX_PIXELS = 30_000_000  # a file of a few kilobytes can hold far more, and dec
 
 class PictureError(Exception):
     """Why an item has no picture."""
+
+
+def read_local(folder: Path, place: str) -> bytes:
+    """The file that `place` names in the dataset's folder.
+
+    A catalogue's paths may come from strangers, so none may lead out. Links in the folder are its owner's, and may.
+    """
+    resolved = folder.resolve()
+    path = Path(os.path.normpath(resolved / place))
+    if not (path.is_relative_to(resolved) or path.is_relative_to(folder.absolute())):
+        raise PictureError("its path leads out of the dataset's folder")
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):  # noqa: PTH113 (Path's raises on too long a name)
+        raise PictureError("no readable file")
+    return path.read_bytes()
 
 
 def decode(content: bytes) -> Image.Image:

@@ -51,7 +51,7 @@ def fit(path: Path, format_name: str, model: str, out: Path, given: Given, items
             run_stage(params, stage, name)
         training, evaluation = ("cascade", "evaluate-cascade") if params.run(run).sources else ("train", "evaluate")
         run_stage(params, STAGES[training], run)
-        metrics_file, ranks_file, _ = run_stage(params, STAGES[evaluation], run)
+        metrics_file, ranks_file, *_ = run_stage(params, STAGES[evaluation], run)
 
         summary, folder = read_json(summary_file), params.folders.model(run)
         if _trains_on_all_events(params, run, summary["protocol"]):
