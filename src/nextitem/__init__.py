@@ -1,6 +1,7 @@
 """Next-item recommenders, from raw logs to evaluated models.
 
-`fit` trains a model and `load` opens a saved one. Both give a `Recommender`. `__version__` is the installed version.
+`fit` trains a model and `load` opens a saved one. Both give a `Recommender`. `evaluate` scores a saved model on newer
+events. `__version__` is the installed version.
 
 Example:
     >>> model = nextitem.fit("events.csv")
@@ -10,11 +11,20 @@ Example:
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from nextitem.api import fit, load
+from nextitem.api import evaluate, fit, load
 from nextitem.base.errors import InputError
 
 __version__ = "0.2.0"
-__all__ = ["InputError", "Recommendation", "Recommender", "UnknownItemWarning", "__version__", "fit", "load"]
+__all__ = [
+    "InputError",
+    "Recommendation",
+    "Recommender",
+    "UnknownItemWarning",
+    "__version__",
+    "evaluate",
+    "fit",
+    "load",
+]
 
 if TYPE_CHECKING:
     from nextitem.serving.recommender import Recommendation, Recommender, UnknownItemWarning

@@ -1,4 +1,4 @@
-"""`nextitem.fit` and `nextitem.load`. Each imports what it needs, so that `import nextitem` is quick."""
+"""The public functions. Each imports what it needs, so that `import nextitem` is quick."""
 
 from __future__ import annotations
 
@@ -76,8 +76,7 @@ def fit(
     given = {block: merge(block, _plain(values)) for block, values in merge("settings", settings).items()}
     for block in sorted(given.keys() - set(BLOCKS)):
         raise unknown("block of settings", block, BLOCKS)
-    if format != "table" and not isinstance(events, str | PathLike):
-        raise InputError(f"A DataFrame is read as a table. The format {format!r} needs the path of its files.")
+    _check_format(format, events)
     _use(plugins)
     with ExitStack() as stack:
         events_path = stack.enter_context(as_file(events, "events"))
@@ -109,6 +108,59 @@ def load(folder: Place, plugins: Place | Iterable[Place] = ()) -> Recommender:
 
     _use(plugins)
     return read_whole(Path(folder), Recommender)
+
+
+@_without_full_collections()
+def evaluate(
+    folder: Place,
+    events: Place | Frame,
+    k: int = 20,
+    columns: Mapping[str, Any] | None = None,
+    *,
+    format: str | None = None,
+    plugins: Place | Iterable[Place] = (),
+) -> dict[str, Any]:
+    """Score a saved model on newer events, beside the simple baselines, as the command `nextitem evaluate` does.
+
+    Args:
+        folder: A saved model, as for `load`. It is not changed.
+        events: A DataFrame or a path, as for `fit`. It is read with the settings of the fit. Events that the model
+            has seen serve as history, and are no targets.
+        k: The length of each list. The figures are also given at 5 and 10, where those are shorter.
+        columns: The `columns` settings that differ from those of the fit.
+        format: The layout of the files, if it is not "table".
+        plugins: Files or folders with models of your own.
+
+    Returns:
+        The model's figures in `metrics`, each baseline's in `baselines`, the number of `cases`, and the dates of the
+        events that were `learned` and `tested`.
+
+    Raises:
+        InputError: The data or the settings have a fault, or no event is new to the model.
+
+    Example:
+        >>> nextitem.evaluate("model", "this-week.csv")["metrics"]["recall@20"]
+    """
+    from nextitem.data.swap import read_whole
+    from nextitem.evaluation.newer import evaluate_on
+    from nextitem.models.saved import Trained
+    from nextitem.prepare.newer import newer_settings, read_events
+    from nextitem.serving.frames import as_file
+
+    if k < 1:
+        raise InputError(f"k must be at least 1, not {k}.")
+    _check_format(format, events)
+    _use(plugins)
+    trained = read_whole(Path(folder), Trained.load)
+    settings = newer_settings(trained.rules.reading, trained.end, _plain(columns))
+    with as_file(events, "events") as path:
+        table = read_events(path, format or "table", settings)
+    return evaluate_on(trained, table, sorted({k, *(shorter for shorter in (5, 10) if shorter < k)}))
+
+
+def _check_format(name: str | None, events: Place | Frame) -> None:
+    if name not in (None, "table") and not isinstance(events, str | PathLike):
+        raise InputError(f"A DataFrame is read as a table. The format {name!r} needs the path of its files.")
 
 
 def _use(plugins: Place | Iterable[Place]) -> None:

@@ -7,12 +7,13 @@ import typer
 import nextitem
 from nextitem.base.console import command
 from nextitem.base.startup import speed_up
-from nextitem.cli import projects, serving
+from nextitem.cli import projects, serving, upkeep
 from nextitem.cli.options import new_app
 
 app = new_app("From interaction logs to evaluated next-item recommenders.")
 for function in projects.init, projects.upgrade, projects.fit, projects.tune, serving.recommend, serving.explain:
     app.command()(function)
+app.command()(upkeep.evaluate)
 app.add_typer(projects.add, name="add")
 
 

@@ -1,1 +1,1 @@
-"""The evaluate stage, which alone reads test cases."""
+"""The evaluate stage, which alone reads test cases, and the scoring of a saved model on newer events."""

@@ -1,5 +1,6 @@
 """The evaluate stage: the only place where test cases are read."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, stdev
@@ -12,6 +13,7 @@ from nextitem.base.errors import InputError
 from nextitem.base.settings import Settings
 from nextitem.base.storage import digest, read_manifest, write_arrays, write_json
 from nextitem.data.model_files import MANIFEST, seed_folders
+from nextitem.data.queries import Queries
 from nextitem.data.split import TEST, Split
 from nextitem.evaluation.actions import distinct_actions, recall_by_action
 from nextitem.evaluation.cases import describe_cases
@@ -82,16 +84,22 @@ def _test(split: Split, folder: Path, settings: EvaluateSettings) -> tuple[dict[
     if split.item_ids[:known] != trained.item_ids:
         raise InputError(f"The model in {folder} was trained on another split.")
     cases = split.cases(TEST, known, trained.blank)
-    assert cases.targets
     ranker = replace(trained.ranker, exclude_seen=split.rules.exclude_seen)
     ranking = ranker.rank(cases, max(10, SHOWN_ITEMS, *settings.k))
 
     cutoffs = sorted({*settings.k, *((5, 10) if split.impressions else ())})
+    return figures_of(trained, cases, ranking, cutoffs), ranking
+
+
+def figures_of(trained: Trained, cases: Queries, ranking: Ranking, cutoffs: Sequence[int]) -> dict[str, float]:
+    """The metrics of a model's ranking, and the shares of the cases that it could not answer."""
+    assert cases.targets
+    known = len(trained.item_ids)
     figures = measure(ranking, cases.targets, cutoffs, known - len(trained.blank))
     unseen = np.append(trained.popularity, 0)[np.minimum(cases.targets.values, known)] == 0
     figures["unseen_targets"] = float(unseen.mean())
     if unseen.any() and np.count_nonzero(trained.popularity == 0) > len(trained.blank):
         ranks = ranking.ranks[unseen]
-        figures |= {f"cold_recall@{k}": float(((ranks != MISS) & (ranks <= k)).mean()) for k in sorted(settings.k)}
+        figures |= {f"cold_recall@{k}": float(((ranks != MISS) & (ranks <= k)).mean()) for k in cutoffs}
     figures["fallbacks"] = float(ranking.fallback.mean())
-    return figures, ranking
+    return figures

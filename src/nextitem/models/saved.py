@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -22,6 +23,7 @@ from nextitem.base.storage import (
 )
 from nextitem.data.arrays import NO_ITEMS, Ragged
 from nextitem.data.customers import Customers
+from nextitem.data.dates import date_text
 from nextitem.data.labels import Labels
 from nextitem.data.log import Log
 from nextitem.data.met import Met
@@ -29,7 +31,8 @@ from nextitem.data.model_files import EXCLUSIONS, ITEMS, MANIFEST, NAMES, PARTS,
 from nextitem.data.split import Rules, Split, View
 from nextitem.models import model_class, model_files
 from nextitem.models.base import Model
-from nextitem.models.inputs import Sizes
+from nextitem.models.counting.bestsellers import BestsellerConfig, Bestsellers
+from nextitem.models.inputs import Inputs, Sizes
 from nextitem.ranking.ranker import Ranker
 
 Value = TypeVar("Value")
@@ -60,10 +63,16 @@ class Trained:
     labels: Labels | None = None
     customers: Customers | None = None  # every session of each user, where they have several
     last_time: int | None = None  # of the events that it has learned from
+    first_time: int | None = None
+    version: str | None = None  # of the nextitem that trained it; format version 1 has none
+    updates: int = 0  # since it was fitted
+    bestsellers: np.ndarray | None = None  # that baseline's scores on the same events, to compare the model with
 
     @classmethod
     def of(cls, name: str, model: Model, view: View, blank: np.ndarray, split: Split, record: dict[str, Any]) -> Self:
         seen, seen_in_test = split.seen(view.items)
+        baseline = Bestsellers(BestsellerConfig(), Sizes.of(view))
+        baseline.learn(Inputs(view))
         return cls(
             name,
             model,
@@ -81,8 +90,18 @@ class Trained:
             labels=split.labels,
             customers=split.customers(view.items, blank),
             last_time=None if view.log.times is None else int(view.log.times.max()),
+            first_time=None if view.log.times is None else int(view.log.times.min()),
             retired=split.retired[split.retired < view.items],
+            version=version("nextitem"),
+            bestsellers=baseline.shares,
         )
+
+    @property
+    def end(self) -> int | None:
+        """The time of the last event that it has learned from, or that it holds in a user's history."""
+        times = NO_ITEMS if self.histories.times is None else self.histories.times
+        ends = [] if self.last_time is None else [self.last_time]
+        return max([*ends, int(times.max())] if len(times) else ends, default=None)
 
     @property
     def ranker(self) -> Ranker:
@@ -91,6 +110,8 @@ class Trained:
     def save(self, folder: Path) -> None:
         weights = {f"model.{name}": array for name, array in self.model.state().items()}
         weights |= vars(self.histories) | {"popularity": self.popularity, "blank": self.blank}
+        if self.bestsellers is not None:
+            weights["bestsellers"] = self.bestsellers
         if self.customers:
             weights |= {_RECORDS + name: array for name, array in vars(self.customers.records).items()}
         write_arrays(folder / WEIGHTS, weights)
@@ -104,10 +125,14 @@ class Trained:
         config = self.model.config.model_dump(mode="json")
         manifest = {
             "model": self.name,
+            "version": self.version,
+            "updates": self.updates,
+            "dates": {"from": date_text(self.first_time), "until": date_text(self.end)},
             "config": config,
             "sizes": asdict(self.model.sizes),
             "rules": asdict(self.rules),
             "training": self.training,
+            "first_time": self.first_time,
             "last_time": self.last_time,
             # With this, DVC sees a change to a model's code in all that is made from the model.
             "code": [fingerprint(model_files()[name]) for name in _kinds(self.name, config)],
@@ -145,6 +170,10 @@ class Trained:
             Log.pop_from(arrays).padded(len(user_ids)),
             titles,
             last_time=manifest.get("last_time"),
+            first_time=manifest.get("first_time"),
+            version=manifest.get("version"),
+            updates=manifest.get("updates", 0),
+            bestsellers=arrays.get("bestsellers"),
         )
         if f"{_RECORDS}items" in arrays:
             trained = replace(trained, customers=Customers.of_records(Log.pop_from(arrays, _RECORDS)))
