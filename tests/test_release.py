@@ -188,7 +188,7 @@ def test_a_saved_model_gives_the_same_lists(release, kind, tmp_path):
 def test_a_saved_model_is_evaluated_on_the_events_that_it_has_not_seen(release, kind):
     found = nextitem.evaluate(release / "models" / kind, release / "log")
     assert found["version"] is None
-    assert found["events_left_out"] > 5 * found["events"]
+    assert found["events_left_out"] > 3 * found["events"]
     expected = read_json(release / "models" / kind / "metrics.json")
     assert found["metrics"]["recall@20"] > 0.8 * expected["recall@20"]
     assert found["metrics"]["unseen_targets"] < 0.2

@@ -57,7 +57,7 @@ def _figures(trained: Trained, cases: Queries, cutoffs: Sequence[int]) -> dict[s
 
 
 def _baselines(trained: Trained, cases: Queries) -> dict[str, Trained]:
-    """They know what the model knew. A model of format version 1 has no recent sales, so popularity stands in."""
+    """They know what the model knew. A model of format version 1 has no recent sales, only popularity."""
     names = ["pop"] if trained.bestsellers is None else ["pop", "bestsellers"]
     if not trained.rules.exclude_seen:
         names += ["recently-viewed"] + ["buy-again"] * (cases.users is not None)

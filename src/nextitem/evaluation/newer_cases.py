@@ -9,7 +9,7 @@ import polars as pl
 
 from nextitem.base.console import notes
 from nextitem.base.errors import InputError
-from nextitem.data.arrays import Ragged
+from nextitem.data.arrays import Ragged, stable_order
 from nextitem.data.customers import Customers
 from nextitem.data.dates import date_text
 from nextitem.data.log import Log
@@ -23,6 +23,8 @@ from nextitem.prepare.sessions import Sessions
 from nextitem.prepare.settings import SessionizeSettings
 from nextitem.prepare.ties import once_in_each_set
 
+_SAME_LOG = 0.995  # the share of the counts that must agree
+
 
 class NewerCases(NamedTuple):
     cases: Queries  # in the model's numbers; the items and users that it does not know have higher ones
@@ -35,18 +37,20 @@ def newer_cases(trained: Trained, events: pl.DataFrame) -> NewerCases:
     if not trained.user_ids and "session" in events:
         events = events.drop("user", strict=False)
     events = events.with_columns(pl.col("^(item|user|session|action)$").cast(pl.String))
-    is_new = _are_new(trained, events)
-    if not is_new.any():
-        end = f" Its own events end at {date_text(trained.end)}." if trained.end is not None else ""
-        raise InputError(f"The model has seen all {len(events):,} events, or later ones. Give it newer events.{end}")
-    newer = events.filter(is_new)
-    events = events.with_columns(part=is_new.cast(pl.Int8) * TEST)
-
     values = trained.rules.sessionize | {"window": None}
     values.setdefault("by", "session" if "session" in events else "user")
-    if values["by"] == "user" and "user" in events:
-        events = _after_saved_histories(trained, events.drop("session", strict=False))
     settings = SessionizeSettings.parse("sessionize", values)
+
+    own_end = _end_of_own_log(trained, events, settings) if trained.end is None else None
+    end = trained.end if own_end is None else own_end
+    is_new = _are_new(trained, events, end)
+    if not is_new.any():
+        until = "" if end is None else f" Its own events end at {date_text(end)}."
+        raise InputError(f"The model has seen all {len(events):,} events, or later ones. Give it newer events.{until}")
+    newer = events.filter(is_new)
+    events = events.with_columns(part=is_new.cast(pl.Int8) * TEST)
+    if settings.by == "user" and "user" in events and own_end is None:
+        events = _after_saved_histories(trained, events.drop("session", strict=False))
     sessions = make_sessions(events.lazy(), settings, unordered_ties=trained.rules.ties != "ordered")
     split = _as_split(trained, sessions)
     cases = split.cases(TEST, len(trained.item_ids), trained.blank)
@@ -57,13 +61,27 @@ def newer_cases(trained: Trained, events: pl.DataFrame) -> NewerCases:
     return NewerCases(replace(cases, customers=_customers(trained, split) or cases.customers), newer)
 
 
-def _are_new(trained: Trained, events: pl.DataFrame) -> pl.Series:
+def _end_of_own_log(trained: Trained, events: pl.DataFrame, settings: SessionizeSettings) -> int | None:
+    """Format version 1 has no dates. But if these events start with the model's own, it has their count by item."""
+    if "time" not in events:
+        return None
+    sessions = make_sessions(events.lazy(), settings)
+    assert sessions.log.times is not None
+    counts = trained.popularity
+    items = _numbers(sessions.item_ids, trained.item_ids)[0][sessions.log.items]
+    known = np.flatnonzero(items < len(counts))
+    oldest = known[stable_order(sessions.log.times[known])][: counts.sum()] if len(known) else known
+    shared = np.minimum(np.bincount(items[oldest], minlength=len(counts)), counts).sum()
+    return int(sessions.log.times[oldest[-1]]) if shared >= _SAME_LOG * counts.sum() else None
+
+
+def _are_new(trained: Trained, events: pl.DataFrame, end: int | None) -> pl.Series:
     """Without a clock, all that a user does with an item that they have met before counts as seen."""
-    if trained.end is not None:
+    if end is not None:
         if "time" not in events:
             raise InputError("The model's events have times, and these have none. Name their column in columns.time.")
-        return events["time"].to_physical() > trained.end
-    if "user" not in events or not trained.user_ids:
+        return events["time"].to_physical() > end
+    if "user" not in events or not trained.user_ids or ("time" in events and not trained.rules.exclude_seen):
         notes.warning(
             "This model does not record which events it has seen, so all of these count. "
             "If it has seen some, leave them out of the file, or with --set columns.since=DATE."
@@ -86,8 +104,10 @@ def _as_read(ids: list[str]) -> pl.Series:
 def _after_saved_histories(trained: Trained, events: pl.DataFrame) -> pl.DataFrame:
     """A user's sequence goes on from the one that the model holds, unless the file has all of that too."""
     log = trained.histories
-    if not len(log) or ("time" in events and log.times is None):
-        return events
+    if "time" in events and log.times is None:  # format version 1: only their order is known
+        if trained.rules.sessionize.get("gap"):
+            return events
+        log = replace(log, times=events["time"].to_physical().to_numpy().min() - len(log) + np.arange(len(log)))
     saved = pl.DataFrame(
         {
             "user": _as_read(trained.user_ids).gather(log.sequences),
