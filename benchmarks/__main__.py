@@ -108,6 +108,25 @@ def serving_command(sessions_file: Path, models: list[Path]) -> None:
         serving.report(sessions_file, models, Path(work))
 
 
+@app.command("http")
+def http_command(
+    sessions_file: Path,
+    models: list[Path],
+    parts: Annotated[str, typer.Option(help="The parts to run.")] = "speed,releases,memory,overload",
+    workers: Annotated[list[int] | None, typer.Option(help="May repeat. Default: 1 and 2.")] = None,
+    seconds: Annotated[int, typer.Option(help="The length of each timed load.")] = 10,
+) -> None:
+    """`nextitem serve` beside a plain FastAPI handler, and under releases, a long load and overload. Needs wrk."""
+    from benchmarks.http import parts as http
+
+    chosen = parts.split(",")
+    if unknown := set(chosen) - set(http.PARTS):
+        raise typer.BadParameter(f"{', '.join(sorted(unknown))} is not among {', '.join(http.PARTS)}.")
+    with TemporaryDirectory() as work:
+        if not http.report(sessions_file, models, chosen, workers or [1, 2], seconds, Path(work)):
+            raise typer.Exit(1)
+
+
 @app.command("walks")
 def walks_command(path: Path, format: str = "table") -> None:
     """Walks on a dataset's graph, beside fastnode2vec and PecanPy."""

@@ -5,9 +5,13 @@ from pathlib import Path
 from benchmarks.measure import NEXTITEM, header, measure, ours, row
 
 
-def report(sessions_file: Path, models: list[Path], work: Path) -> None:
+def read_prefixes(sessions_file: Path) -> list[list[str]]:
     sessions = [line.split() for line in sessions_file.read_text().splitlines()]
-    prefixes = [items[:end] for items in sessions for end in range(1, len(items))]
+    return [items[:end] for items in sessions for end in range(1, len(items))]
+
+
+def report(sessions_file: Path, models: list[Path], work: Path) -> None:
+    prefixes = read_prefixes(sessions_file)
     (work / "prefixes.txt").write_text("".join(" ".join(prefix) + "\n" for prefix in prefixes))
     header("Model", "One query, median", "99th percentile", f"{len(prefixes):,} prefixes, whole command")
     for folder in models:

@@ -25,25 +25,31 @@ class _Formatter(logging.Formatter):
         return label + escape_controls(record.getMessage(), keep="\n\t")
 
 
-@contextmanager
-def command() -> Iterator[None]:
-    """Run a command or a stage: show notes and warnings, and turn a user's mistake into one line and exit code 1."""
-    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+def show_notes() -> logging.Handler:
+    """Print notes and Python's warnings from now on. Gives the handler that does it."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
     notes.addHandler(handler)
     notes.setLevel(logging.INFO)
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_args, **_kwargs: notes.warning("%s", message)
+    warnings.showwarning = lambda message, *_args, **_kwargs: notes.warning("%s", message)
+    return handler
+
+
+@contextmanager
+def command() -> Iterator[None]:
+    """Run a command or a stage: show notes and warnings, and turn a user's mistake into one line and exit code 1."""
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    with warnings.catch_warnings():
+        handler = show_notes()
+        try:
             yield
-    except Exception as error:
-        if (message := _for_users(error)) is None:
-            raise
-        notes.error("%s", message)
-        sys.exit(1)
-    finally:
-        notes.removeHandler(handler)
+        except Exception as error:
+            if (message := _for_users(error)) is None:
+                raise
+            notes.error("%s", message)
+            sys.exit(1)
+        finally:
+            notes.removeHandler(handler)
 
 
 def _for_users(error: Exception) -> str | None:

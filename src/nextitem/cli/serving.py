@@ -126,6 +126,24 @@ def explain(
     print(escape_controls(text, keep="\n"))
 
 
+def serve(
+    folder: Folder,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    host: Annotated[str, typer.Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
+    token: Annotated[
+        str | None,
+        typer.Option(envvar="NEXTITEM_TOKEN", help="A secret for requests to send. Prefer the variable."),
+    ] = None,
+    workers: Annotated[int, typer.Option(min=1, help="Processes. Each takes a core and a copy of the model.")] = 1,
+    allowed: Allowed = None,
+    plugins: Plugins = None,
+) -> None:
+    """Answer over HTTP, and take up each new model in the folder."""
+    from nextitem.serving.http import server
+
+    server.serve(server.Service(folder, allowed, plugins or [], token, nextitem.__version__), host, port, workers)
+
+
 def _print_lists(lists: dict[str, list["Recommendation"]]) -> None:
     cells = changed_cells([*lists, *(entry.item for found in lists.values() for entry in found)], printed=True)
     lines = csv.writer(sys.stdout, lineterminator="\n")

@@ -59,7 +59,7 @@ class RuleBook:
         rules = _parse(given)
         lists = [*self._seen(histories, known, rules.exclude_seen), *self._met(histories, known, rules.exclude_actions)]
         excluded = reduce(Ragged.followed_by, lists) if lists else None
-        queries = replace(queries, excluded=excluded, barred=self._barred(rules, given.get("allowed")))
+        queries = replace(queries, excluded=excluded, barred=self.barred(rules, given.get("allowed")))
         if not (rules.same_category or rules.max_per_category):
             return queries
         categories = self._categories
@@ -106,7 +106,7 @@ class RuleBook:
             raise _too_old("the actions of its users' earlier sessions")
         return [*lists, saved.with_actions(users, actions)]
 
-    def _barred(self, rules: RuleSettings, allowed: Iterable[Id] | None) -> np.ndarray:
+    def barred(self, rules: RuleSettings, allowed: Iterable[Id] | None) -> np.ndarray:
         """The items that no query may be given."""
         if allowed is None and not rules.exclude and not rules.where:
             return self.trained.retired

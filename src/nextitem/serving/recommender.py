@@ -1,11 +1,12 @@
 """The public face of a trained model: users' ids in, users' ids out."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, Unpack, overload
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from nextitem.data.model_files import METRICS
 from nextitem.data.queries import Queries
 from nextitem.models.saved import Trained
 from nextitem.ranking.ranks import Ranking
+from nextitem.ranking.rules import RuleSettings
 from nextitem.serving.business_rules import BusinessRules, RuleBook
 from nextitem.serving.histories import Actions, Histories, Id, Ratings, Times, as_list, to_log
 from nextitem.serving.id_numbers import IdNumbers
@@ -135,7 +137,7 @@ class Recommender:
             return recommend_frame(self, items, k, columns, **rules)
         if columns is not None:
             raise InputError("`columns` belongs to a DataFrame of events.")
-        return self._lists(self._one(items, user, (actions, ratings, times), rules), k)[0]
+        return self.lists(self._one(items, user, (actions, ratings, times), rules), k)[0]
 
     def recommend_many(
         self,
@@ -163,7 +165,7 @@ class Recommender:
             >>> first, second = model.recommend_many(users=["u9", "u12"])
         """
         histories = self.histories(sessions, users, actions, ratings, times)
-        return self._lists(self.queries(histories, **rules), k)
+        return self.lists(self.queries(histories, **rules), k)
 
     def similar(self, item: Id, k: int = 20, **rules: Unpack[BusinessRules]) -> list[Recommendation]:
         """Give the other items that the model puts first for someone who has seen this one alone.
@@ -232,6 +234,13 @@ class Recommender:
 
     # The methods from here on serve the package's own commands and stages. They are not public.
 
+    def with_stock(self, ids: Iterable[Id]) -> Self:
+        """The same model, with `ids` as the default of the rule `allowed`. It spares each query a look at them all."""
+        stocked = copy(self)
+        stocked.trained = replace(self.trained, retired=self._rule_book.barred(RuleSettings(), ids))
+        stocked._rule_book = RuleBook(stocked.trained, self.numbers)
+        return stocked
+
     def number_users(self, names: Iterable[str | None]) -> np.ndarray:
         return self._user_numbers.find_all(names)
 
@@ -264,7 +273,7 @@ class Recommender:
     def rank(self, queries: Queries, k: int) -> Ranking:
         return self.trained.ranker.rank(queries, _length(k))
 
-    def _lists(self, queries: Queries, k: int) -> list[list[Recommendation]]:
+    def lists(self, queries: Queries, k: int) -> list[list[Recommendation]]:
         ranking = self.rank(queries, k)
         sources = [FALLBACK if fallback else self.name for fallback in ranking.fallback]
         return [

@@ -1,0 +1,1 @@
+"""`nextitem serve`: a saved model behind FastAPI and uvicorn."""
