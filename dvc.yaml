@@ -326,7 +326,7 @@ stages:
       outs:
         - data/${item.dataset}/exports/${key}/lists
 
-  # Copy the export to where readers find it, unless this is an experiment or nothing has changed.
+  # Review the export and publish it as a release, unless this is an experiment or nothing has changed.
   publish:
     foreach: ${exports}
     do:

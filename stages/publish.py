@@ -1,4 +1,4 @@
-"""Copy the export to where readers find it, unless this is an experiment or nothing has changed."""
+"""Review the export and publish it as a release, unless this is an experiment or nothing has changed."""
 
 from nextitem.pipeline.runner import main
 

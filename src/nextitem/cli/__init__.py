@@ -7,7 +7,7 @@ import typer
 import nextitem
 from nextitem.base.console import command
 from nextitem.base.startup import speed_up
-from nextitem.cli import projects, serving, upkeep
+from nextitem.cli import projects, releases, serving, upkeep
 from nextitem.cli.options import new_app
 
 app = new_app("From interaction logs to evaluated next-item recommenders.")
@@ -15,6 +15,9 @@ for function in projects.init, projects.upgrade, projects.fit, projects.tune, se
     app.command()(function)
 app.command()(upkeep.evaluate)
 app.command()(serving.serve)
+app.command()(releases.releases)
+app.command()(releases.rollback)
+app.command()(releases.publish)
 app.add_typer(projects.add, name="add")
 
 

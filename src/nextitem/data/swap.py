@@ -36,8 +36,8 @@ def swap_together(drafts: Mapping[Path, Path], home: Path) -> bool:
     The caller must hold the lock on these paths. Returns whether anything changed.
     """
     finish_swap(drafts, home)
-    old = {file for path in drafts for file in _files(path)}
-    new = {path / file.relative_to(draft): file for path, draft in drafts.items() for file in _files(draft)}
+    old = {file for path in drafts for file in visible_files(path)}
+    new = {path / file.relative_to(draft): file for path, draft in drafts.items() for file in visible_files(draft)}
     if old == set(new) and all(filecmp.cmp(path, new[path], shallow=False) for path in old):
         return False
 
@@ -119,13 +119,14 @@ def _identities(*paths: Path) -> list[tuple[int, int] | None]:
     return identities
 
 
-def _files(path: Path) -> Iterator[Path]:
+def visible_files(path: Path) -> Iterator[Path]:
+    """The file itself, or those in the folder: what a swap of this path covers."""
     if path.is_file():
         yield path
     elif path.is_dir():
         for child in path.iterdir():
             if not child.name.startswith("."):  # no draft has hidden files, so they are the user's or a reader's
-                yield from _files(child)
+                yield from visible_files(child)
 
 
 def _flat_name(path: Path, home: Path) -> str:

@@ -106,7 +106,11 @@ def export(call: Call) -> None:
     always=True,
 )
 def publish(call: Call) -> None:
-    """Copy the export to where readers find it, unless this is an experiment or nothing has changed."""
-    from nextitem.export.publish import publish
+    """Review the export and publish it as a release, unless this is an experiment or nothing has changed."""
+    from nextitem.export.publish import is_experiment, leave_unpublished
+    from nextitem.export.releases import Releases
 
-    publish(_built(call), call.out.parent)
+    if is_experiment():
+        leave_unpublished(_built(call), call.out.parent)
+    else:
+        Releases(call.out.parent).offer_build(_built(call), call.data / "tables" / "events.parquet")
