@@ -138,4 +138,4 @@ def test_a_fresh_clone_pulls_working_models(project, tmp_path):
         here, there = (run("nextitem", "recommend", folder, item, cwd=root).stdout for root in (project, clone))
         assert here == there
     shutil.copytree(project / "raw", clone / "raw")
-    assert repro(clone) == {"publish@events"}
+    assert repro(clone) == set()
