@@ -64,7 +64,9 @@ def test_each_of_three_sources_brings_candidates_and_features(build, shop, tmp_p
 def test_a_saved_cascade_keeps_its_blocks_when_another_is_added(build, tmp_path, monkeypatch):
     queries = queries_of([[1, 2], [3]])
     before = scores_of(build().model, queries)
-    assert read_manifest(tmp_path / "out/model.json")["config"]["blocks"] == list(BLOCKS)
+    assert read_manifest(tmp_path / "out/model.json")["config"]["blocks"] == [
+        name for name in BLOCKS if name != "ratings"
+    ]
 
     monkeypatch.setitem(BLOCKS, "number", None)  # so that it is removed after the test
     Block("number", ["item number"])(lambda pool, out: np.copyto(out, pool.items))

@@ -26,12 +26,15 @@ from nextitem.models import model_class, model_names
 from nextitem.models.base import Profile, Range
 from nextitem.models.neural import NeuralModel
 from nextitem.models.saved import Trained
+from nextitem.ranking.metrics import measure
 from nextitem.training.features import RunFeatures
 from nextitem.training.fitting import fit_model
 from nextitem.training.loop import Trainer
 from nextitem.training.settings import Run
 
 QUICK = {"epochs": 3}
+# The only signals that these can see are popularity and repeats.
+SEE_NO_ORDER = ("pop", "s-pop", "bestsellers", "buy-again", "recently-viewed", "tifu-knn")
 NEURAL = [name for name in model_names() if issubclass(model_class(name), NeuralModel)]
 
 
@@ -85,7 +88,7 @@ def cases(split, subject):
 def test_learns_the_planted_signal(subject, cases):
     popularity = subject.trained.popularity
     by_popularity = np.isin(cases.targets.values, np.argsort(-popularity)[:20]).mean()
-    if subject.name in ("pop", "s-pop"):  # the only signals that they can see are popularity and repeats
+    if subject.name in SEE_NO_ORDER:
         assert subject.metrics["recall@20"] > 1.5 * 20 / len(popularity)
     else:
         assert subject.metrics["recall@20"] > 1.2 * by_popularity
@@ -161,7 +164,7 @@ def test_the_switches_for_a_gpu_are_put_back():
 
 def test_scores_ignore_later_items(subject, cases):
     prefixes = cases.log.select(ranges(cases.starts, cases.lengths), offsets_of(cases.lengths))
-    cut_off = Queries.whole(replace(prefixes, users=cases.users))
+    cut_off = replace(Queries.whole(replace(prefixes, users=cases.users)), customers=cases.customers)
     model = subject.trained.model
     np.testing.assert_allclose(scores_of(model, cases), scores_of(model, cut_off), rtol=1e-4, atol=1e-4)
 
@@ -211,19 +214,25 @@ def test_one_seed_gives_the_same_bytes_whatever_the_test_events(subject, shop, s
     assert again == first
 
 
+@pytest.mark.filterwarnings("ignore:This .* model does not score by")
 def test_recommend_reproduces_the_metrics(subject, split, cases, tmp_path):
     shutil.copytree(subject.folder, tmp_path / "elsewhere")
     sessions = [[split.item_ids[item] for item in history] for history in histories_of(cases)]
     names = np.array(split.rules.actions)[cases.log.actions]
-    actions = [names[start:end] for start, end in zip(cases.starts, cases.ends, strict=True)]
-    lists = nextitem.load(tmp_path / "elsewhere").recommend_many(sessions, k=20, actions=actions)
+    spans = [slice(start, end) for start, end in zip(cases.starts, cases.ends, strict=True)]
+    details = {"actions": [names[span] for span in spans], "times": [cases.log.times[span] / 1e6 for span in spans]}
+    lists = nextitem.load(tmp_path / "elsewhere").recommend_many(sessions, k=20, **details)
+    # A list of items has no customer behind it, so the figures to match are those without earlier sessions.
+    expected = measure(subject.trained.ranker.rank(replace(cases, customers=None), 20), cases.targets, [20], 1)
+    with_customers = measure(subject.trained.ranker.rank(cases, 20), cases.targets, [20], 1)
     targets = [split.item_ids[item] for item in cases.targets.values]
     found = [[entry.item for entry in entries] for entries in lists]
     reciprocal = [
         1 / (row.index(target) + 1) if target in row else 0 for row, target in zip(found, targets, strict=True)
     ]
-    assert np.mean(np.array(reciprocal) > 0) == pytest.approx(subject.metrics["recall@20"], abs=1e-6)
-    assert np.mean(reciprocal) == pytest.approx(subject.metrics["mrr@20"], abs=1e-5)
+    assert np.mean(np.array(reciprocal) > 0) == pytest.approx(expected["recall@20"], abs=1e-6)
+    assert np.mean(reciprocal) == pytest.approx(expected["mrr@20"], abs=1e-5)
+    assert with_customers["mrr@20"] == pytest.approx(subject.metrics["mrr@20"], abs=1e-5)
 
 
 def test_validation_ranks_and_candidates_are_kept(subject, split):

@@ -263,9 +263,11 @@ MODEL_VALUES = {
     "kg_pretraining_steps": {"kg_pretraining_steps": 1, "kg_training": "pretrained"},
     **{"gamma": 0.45, "walks": 1, "walk_length": 2, "walk_entities": 1, "walk_dim": 2},
     **{"actions": False, "encoder": "gru", "gate": "without-local", "tuned_items": 2, "tuning_pace": 0},
+    **{"half_life": 0.5, "own_weight": 0.2, "groups": 1, "basket_decay": 0.5, "group_decay": 0.2},
 }
 OWN_VALUES = {
     "gru4rec": {"actions": True},
+    "tifu-knn": {"basket_decay": {"basket_decay": 0.5, "groups": 1}},
     "mkgat": {"translation": "transr"},
     "mmks": {"translation": "transr"},
     "pdnn": {name: {name: MODEL_VALUES[name], "short_length": 2} for name in ("min_rating", "liked_actions", "exact")},

@@ -80,6 +80,22 @@ class Profile:
         return self.basket_size >= 2 and self.repeats >= 0.05
 
     @property
+    def has_returns(self) -> bool:
+        """Whether customers come back to their items on later days."""
+        return self.repeats >= 0.02
+
+    @property
+    def baselines(self) -> list[str]:
+        """The simple rules that a shop would try first on such a log."""
+        if self.rebuys_baskets:
+            return ["bestsellers", "buy-again"]
+        if not self.is_timed:
+            return []
+        if self.has_goal or self.has_returns:
+            return ["bestsellers", "recently-viewed", "buy-again"]
+        return ["bestsellers", "recently-viewed"]
+
+    @property
     def long_histories(self) -> bool:
         """Whether the median history has more than 16 events."""
         return self.history > 16

@@ -108,14 +108,11 @@ class Additions:
     def usual_models(self, dataset: str) -> list[str]:
         """With the baselines that a shop would try first, where they suit the log."""
         profile = self.probe(dataset).profile
-        if profile and profile.rebuys_baskets:
-            return ["pop", "bestsellers", "buy-again", "tifu-knn", "decay-knn", "glance", "cascade"]
-        baselines = []
-        if profile and profile.is_timed:
-            baselines = ["bestsellers", "recently-viewed"] + ["buy-again"] * (
-                profile.has_goal or profile.repeats >= 0.02
-            )
-        return [*baselines, *USUAL_MODELS]
+        if not profile:
+            return list(USUAL_MODELS)
+        if profile.rebuys_baskets:
+            return ["pop", *profile.baselines, "tifu-knn", "decay-knn", "glance", "cascade"]
+        return [*profile.baselines, *USUAL_MODELS]
 
     def export(self, dataset: str, k: int = 20) -> None:
         self.editor.add("exports", dataset, {"dataset": dataset, "k": k})

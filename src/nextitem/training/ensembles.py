@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
+from nextitem.base.console import notes
 from nextitem.base.errors import InputError
 from nextitem.base.storage import Arrays, read_arrays
 from nextitem.data.arrays import Ragged
@@ -13,9 +16,13 @@ from nextitem.models.base import Profile
 from nextitem.models.ensemble import Ensemble, Validation
 from nextitem.models.saved import Trained
 from nextitem.ranking.metrics import per_query_at
+from nextitem.ranking.ranks import MISS
 from nextitem.training.features import RunFeatures
 from nextitem.training.outputs import save_run
-from nextitem.training.settings import Run
+from nextitem.training.settings import Run, TrainSettings
+
+_ALWAYS_PICKED = 2
+_LEAST_GAIN = 0.01  # of the targets that the picked sources find, for one more to be worth its time in every query
 
 
 def train_ensemble(
@@ -27,8 +34,7 @@ def train_ensemble(
     targets = split.cases(VALID, 0).targets
     assert targets
     loaded = [_load(folder, split, len(targets.values)) for folder in folders]
-    metrics = [settings.metric_of(Ragged(targets.offsets, ranking["ranks"])) for _, ranking in loaded]
-    order = sorted(range(len(loaded)), key=lambda place: -metrics[place])
+    order = _pick_sources(loaded, targets, settings)
     sources, rankings = zip(*(loaded[place] for place in order), strict=True)
     for name in "refit", "cold_items":
         values = {source.training["settings"][name] for source in sources}
@@ -55,6 +61,25 @@ def train_ensemble(
     trained = Trained.of(run.model, model, inputs.view, blank, split, record)
     curve = [{"epoch": 0, "loss": holdout.loss, **figures}]
     save_run(trained, {"cases": holdout.rows, "ranks": holdout.ranks}, curve, out, curves)
+
+
+def _pick_sources(loaded: Sequence[tuple[Trained, Arrays]], targets: Ragged, settings: TrainSettings) -> list[int]:
+    """The places of the best two on validation, and of each further one that finds targets which the better ones miss."""
+    ranks = [ranking["ranks"] for _, ranking in loaded]
+    metrics = [settings.metric_of(Ragged(targets.offsets, each)) for each in ranks]
+    picked: list[int] = []
+    found = np.zeros(len(targets.values), bool)
+    for place in sorted(range(len(loaded)), key=lambda place: -metrics[place]):
+        listed = (ranks[place] != MISS) & (ranks[place] <= settings.cutoff)
+        is_picked = len(picked) < _ALWAYS_PICKED or (listed & ~found).sum() > _LEAST_GAIN * found.sum()
+        if is_picked:
+            picked.append(place)
+            found |= listed
+        verdict = "it is a source" if is_picked else "it adds too little, and is left out"
+        notes.info(
+            "%s has a validation %s of %.4f: %s.", loaded[place][0].name, settings.monitor, metrics[place], verdict
+        )
+    return picked
 
 
 def _load(folder: Path, split: Split, targets: int) -> tuple[Trained, Arrays]:

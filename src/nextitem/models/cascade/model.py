@@ -76,15 +76,12 @@ class Cascade(Ensemble):
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
-        """Validation then puts these in order, and the best one's list is the least that a cascade gives."""
+        """The models that suit such a log. Validation picks the sources among them."""
         if profile.rebuys_baskets:
             related = "ease" if profile.items <= _MOST_EASE_ITEMS else "decay-knn"
-            return {"sources": ("tifu-knn", "buy-again", related, "bestsellers")}
-        if profile.has_goal:
-            return {"sources": ("glance", "vstan", "recently-viewed", "buy-again")}
-        if profile.long_histories and profile.repeats >= 0.02:
-            return {"sources": ("glance", "vstan", "recently-viewed")}
-        return {"sources": ("sasrec", "gru4rec")} if profile.long_histories else {}
+            return {"sources": ("tifu-knn", related, *profile.baselines)}
+        second = "sasrec" if profile.long_histories and not (profile.has_goal or profile.has_returns) else "vstan"
+        return {"sources": ("glance", second, *profile.baselines)}
 
     @property
     def reads(self) -> set[str]:
