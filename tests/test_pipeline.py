@@ -188,7 +188,9 @@ def test_a_stage_runs_only_fingerprinted_code_and_the_libraries_that_it_uses(pro
     starters = {PACKAGE / name for name in ("__init__.py", "base/startup.py", "base/processes.py", "base/console.py")}
     starters |= {PACKAGE / "base/escapes.py", PACKAGE / "export/__init__.py", PACKAGE / "export/settings.py"}
     starters |= {Path(runner.__file__), *PACKAGE.glob("pipeline/stages/*.py")}
-    starters |= {PACKAGE / "data/model_files.py"}
+    starters |= {
+        PACKAGE / name for name in ("api.py", "data/model_files.py", "ranking/__init__.py", "ranking/rules.py")
+    }
     assert set(map(Path, lines)) - watched - starters == set()
 
 

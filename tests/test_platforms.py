@@ -30,13 +30,16 @@ class Imports:
 def describe(cases):
     return Ragged.of([range(10)] * len(cases)), np.random.default_rng(0).random((10 * len(cases), 20), np.float32)
 
+def threads():  # the allocator of a library that LightGBM imports has one of its own
+    return sum("jemalloc" not in open(f"/proc/self/task/{task}/comm").read() for task in os.listdir("/proc/self/task"))
+
 sys.meta_path.insert(0, Imports())
-ranker.sys = SimpleNamespace(platform="darwin")
+boosting.sys = SimpleNamespace(platform="darwin")
 cases = SimpleNamespace(targets=Ragged.of([[0]] * 1000))
 config = SimpleNamespace(learning_rate=0.1, sources=["pop"], trees=3)
-before = len(os.listdir("/proc/self/task"))
-ranker.learn_trees(cases, np.arange(500), np.arange(500, 1000), describe, config, 0)
-print(len(os.listdir("/proc/self/task")) - before)
+before = threads()
+boosting.learn_trees(cases, np.arange(500), np.arange(500, 1000), describe, config, 0)
+print(threads() - before)
 """
 
 

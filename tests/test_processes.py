@@ -66,7 +66,7 @@ def test_one_line_of_params_shares_the_work_and_keeps_the_results(tmp_path, monk
 
     edit(tmp_path / "params.yaml", "launch: python", f"launch: {LAUNCH}")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    repro(tmp_path, "--single-item", "image@demo-image", f"train@{metrics.stem}", f"evaluate@{metrics.stem}")
+    repro(tmp_path, "--single-item", "check", "image@demo-image", f"train@{metrics.stem}", f"evaluate@{metrics.stem}")
     shared = read_json(metrics)
     np.testing.assert_allclose(read_vectors(pictures)[0], vectors, atol=1e-4)
     assert shared != alone

@@ -48,7 +48,7 @@ class Sessions:
 
     @classmethod
     def load(cls, folder: Path) -> Sessions:
-        record = read_manifest(folder / "record.json")
+        record = {"ties": "ordered"} | read_manifest(folder / "record.json")  # as all were in format version 1
         arrays = read_arrays(folder / "events.safetensors")
         ids = {name: pl.read_parquet(folder / f"{name}.parquet", glob=False)["id"] for name in _ID_LISTS}
         unread = {"unread": Seen.pop_from(arrays), "unread_by_owner": Seen.pop_from(arrays, "owner")}
