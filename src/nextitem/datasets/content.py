@@ -5,12 +5,22 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from nextitem.datasets.event_items import with_event_values
 from nextitem.datasets.parsing.sheet import FILE, ROW, Sheet
 from nextitem.datasets.parsing.source import Source
 from nextitem.datasets.settings import ColumnSettings
-from nextitem.datasets.tables import ATTRIBUTE, TAXONOMY, TRIPLES, Facts, Tables, category_entity
+from nextitem.datasets.tables import (
+    ATTRIBUTE,
+    ENTITY_VECTORS,
+    TAXONOMY,
+    TRIPLES,
+    VECTOR,
+    Facts,
+    Tables,
+    category_entity,
+)
 
 # A dataset whose events describe its items keeps the parts apart, so that they can be joined again for fewer events.
 ITEM_COLUMNS, _LISTED_ITEMS, _GIVEN_TRIPLES = "item_columns.parquet", "listed_items.parquet", "given_triples.parquet"
@@ -41,6 +51,8 @@ def write_content_known_from(tables: Path, rows: np.ndarray | None, out: Path) -
     A brand that only a held-out purchase names would otherwise mark its item as one that is going to be bought.
     """
     out.mkdir()
+    if (tables / ENTITY_VECTORS).exists():
+        shutil.copyfile(tables / ENTITY_VECTORS, out / ENTITY_VECTORS)
     if rows is None:
         for name in "items.parquet", "triples.parquet":
             shutil.copyfile(tables / name, out / name)
@@ -61,8 +73,9 @@ def write_content_known_from(tables: Path, rows: np.ndarray | None, out: Path) -
 
 def read_catalogue_of(content: Path, tables: Path) -> pl.DataFrame:
     """Each item with its latest title, which is for display alone, and whether the content tells anything of it."""
-    items = pl.read_parquet(content / "items.parquet", columns=["item", "text", "image"], glob=False)
-    items = items.select("item", is_described=pl.any_horizontal(pl.col("text", "image").is_not_null()))
+    descriptions = cs.by_name("text", "image") | cs.starts_with(VECTOR)
+    stored = pl.scan_parquet(content / "items.parquet", glob=False)
+    items = stored.select("item", is_described=pl.any_horizontal(descriptions.is_not_null())).collect()
     bare = items.filter(~pl.col("is_described"))["item"].implode()
     # Attributes are triples too, so their columns need not be read.
     triples = pl.scan_parquet(content / "triples.parquet", glob=False)

@@ -14,7 +14,7 @@ from nextitem.datasets.parsing.source import Source, matches
 from nextitem.datasets.row_filters import within_period
 from nextitem.datasets.settings import ColumnSettings
 from nextitem.datasets.side_files import SIDE_FILES, read_triples
-from nextitem.datasets.tables import SYNTHETIC_MARK, Facts
+from nextitem.datasets.tables import ENTITY_VECTORS, SYNTHETIC_MARK, Facts
 
 
 def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path, items_file: Path | None = None) -> None:
@@ -41,7 +41,7 @@ def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path, it
         write_table(tables.impressions, draft / "impressions.parquet")
         write_items(source, tables, items, triples, draft)
         if tables.vectors is not None:
-            tables.vectors.write_parquet(draft / "vectors.parquet")
+            tables.vectors.write_parquet(draft / ENTITY_VECTORS)
         beside = [file.with_name(SYNTHETIC_MARK) for file in source.named_directly]
         is_given = tables.given_split or settings.split not in (None, "none")
         facts = Facts(

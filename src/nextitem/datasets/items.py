@@ -11,8 +11,9 @@ from nextitem.datasets.parsing.lists import as_lists
 from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.source import Source
 from nextitem.datasets.parsing.values import are_numbers, as_text, normalised, numbers, without_missing
+from nextitem.datasets.parsing.vectors import holds_vectors, read_vector_column
 from nextitem.datasets.settings import ColumnSettings
-from nextitem.datasets.tables import ATTRIBUTE, ITEMS
+from nextitem.datasets.tables import ATTRIBUTE, ITEMS, VECTOR
 
 TITLES = ("title", "name", "movietitle", "productname", "itemname", "producttitle")
 _TITLE_TIERS = (
@@ -68,16 +69,17 @@ def named_columns(source: Source, columns: Sequence[str]) -> list[str]:
 def describe_items(
     items: pl.Series, sheet: Sheet, title: str | None, settings: ColumnSettings, unreadable: dict[str, int]
 ) -> pl.DataFrame:
-    """A piece of the items table from columns that the user named. Each is text, the taxonomy, or an attribute.
+    """A piece of the items table from columns that the user named. Each is text, taxonomy, vector or attribute.
 
     `unreadable` is given each column's number of values that could not be read.
     """
-    columns = sheet.columns
+    vectors = [name for name in sheet.columns if holds_vectors(sheet[name])]
+    columns = [name for name in sheet.columns if name not in vectors]
     texts = {name: _prose(sheet[name]) for name in text_columns(columns, settings)}
     lists = {name: found for name in columns if name not in texts and (found := as_lists(sheet[name])) is not None}
     labels = pl.DataFrame([_label(as_text(lists.get(name, sheet[name]))) for name in columns if name not in texts])
     taxonomy = _taxonomy_column(labels, settings)
-    described: dict[str, pl.Expr | pl.Series] = {}
+    described: dict[str, pl.Expr | pl.Series] = {VECTOR + name: read_vector_column(sheet, name) for name in vectors}
     if texts:
         described["text"] = pl.concat_str(texts.values(), separator=". ", ignore_nulls=True).replace("", None)
     if title in texts:

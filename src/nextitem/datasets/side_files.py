@@ -16,6 +16,7 @@ from nextitem.datasets.parsing.sheet import Sheet
 from nextitem.datasets.parsing.source import IMAGES, Source
 from nextitem.datasets.parsing.user_file import read_one_table, table_files
 from nextitem.datasets.parsing.values import as_text
+from nextitem.datasets.parsing.vectors import holds_vectors
 
 SIDE_FILES = (*table_files("items"), *table_files("triples"))
 PICTURES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff")
@@ -47,6 +48,7 @@ def describe_catalogue(
     source.applied.add("leading_zeros")
     sheet = with_leading_zeros(sheet.with_columns(ids(sheet, column)), column, source.settings.leading_zeros, seen)
     nested = sheet.frame.select(cs.struct() | cs.list(cs.struct()) | cs.array() | cs.binary()).columns
+    nested = [name for name in nested if not holds_vectors(sheet[name])]
     source.unused_columns += nested
     pictures = [name for name in sheet.columns if plain(name) in _PICTURE_COLUMNS]
     columns = [name for name in sheet.columns if name not in (column, *pictures[:1], *nested)]

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from nextitem.datasets.parsing.sheet import Sheet
 
 ATTRIBUTE = "attribute."  # the prefix of the items' attribute columns, each a list of strings
+VECTOR = "vector."  # and of their columns of vectors, each a list of floats
+ENTITY_VECTORS = "vectors.parquet"
 _TEXT = pl.String()
 _FLAG = pl.Boolean()
 ITEMS = pl.Schema({"item": _TEXT, "title": _TEXT, "text": _TEXT, "taxonomy": pl.List(_TEXT), "image": _TEXT})

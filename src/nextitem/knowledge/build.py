@@ -11,10 +11,12 @@ from nextitem.base.console import notes
 from nextitem.base.errors import InputError, unknown
 from nextitem.base.settings import Names, Settings
 from nextitem.base.storage import staged_folder
-from nextitem.data.feature import Feature
+from nextitem.data.feature import ITEM_VECTORS, Feature
 from nextitem.data.graph import Graph
 from nextitem.data.split import Split
+from nextitem.data.vectors import write_vectors
 from nextitem.datasets.tables import TAXONOMY, category_entity
+from nextitem.knowledge.vectors import given_vectors, has_vectors
 
 NO_GRAPH = "A graph needs item attributes, a category or a triples file, and this dataset has none."
 _PARENT = "parent category"
@@ -27,7 +29,8 @@ class GraphSettings(Settings):
 
 
 def has_graph(tables: Path) -> bool:
-    return bool(pl.scan_parquet(tables / "triples.parquet", glob=False).select(pl.len()).collect().item())
+    triples = pl.scan_parquet(tables / "triples.parquet", glob=False).select(pl.len()).collect().item()
+    return bool(triples) or has_vectors(tables)
 
 
 def build_graph(tables: Path, split_folder: Path, settings: GraphSettings, out: Path) -> None:
@@ -50,10 +53,15 @@ def build_graph(tables: Path, split_folder: Path, settings: GraphSettings, out: 
         for path in [pl.col("taxonomy")]
     ]
     graph = _pruned(_numbered(triples, levels, catalogue, settings.collaborative), settings.min_triples)
-    if not (len(graph.triples) or settings.collaborative):
+    if not (len(graph.triples) or settings.collaborative or has_vectors(tables)):
         raise InputError(f"graph.min_triples = {settings.min_triples} leaves no triple. Lower it.")
     with staged_folder(out) as draft:
         graph.save(draft)
+        if has_vectors(tables):
+            described, vectors = given_vectors(tables)
+            notes.info("Graph: the dataset's own vectors describe %s items.", f"{len(described):,}")
+            if described:
+                write_vectors(draft / ITEM_VECTORS, described, vectors)
         Feature(draft, "graph", ["graph"], [], split.fingerprint).save()
     linked = np.count_nonzero(np.bincount(graph.triples[:, ::2].ravel(), minlength=graph.items)[: graph.items])
     notes.info(
