@@ -72,6 +72,7 @@ models:
   buy-again: {}
   recently-viewed: {}
   tifu-knn: {}
+  content-knn: {}
   bpr-mf: {}
   seq-mf: {}
   fpmc: {}

@@ -10,7 +10,7 @@ from nextitem.base.errors import InputError
 from nextitem.datasets.synthetic.shop import ShopSettings
 from nextitem.datasets.synthetic.write import write_shop
 from nextitem.pipeline.check import check
-from nextitem.pipeline.params import Params
+from nextitem.pipeline.editing import Editor
 from nextitem.training.job import Job
 from nextitem.training.settings import Run
 from nextitem.training.tuning import open_study, search
@@ -32,7 +32,8 @@ def test_adding_keeps_every_line_and_repeats_nothing(project, shop):
     lines = iter(text.replace("exports:\n", "exports: {}\n").splitlines())
     assert all(line in lines for line in DEFAULT.splitlines())
     assert params["runs"]["shop-tmrn"] == {"dataset": "shop", "model": "tmrn", "uses": "features/shop-line"}
-    assert params["cascades"]["shop-cascade"]["sources"] == ["shop-glance", "shop-vstan"]
+    sources = "glance-content", "vstan", "bestsellers", "recently-viewed", "buy-again", "content-knn"
+    assert params["cascades"]["shop-cascade"]["sources"] == [f"shop-{name}" for name in sources]
     assert params["runs"]["shop-vmkgat-depth-2"]["train"] == {"seeds": 3}
     assert params["vilbert"]["shop-vilbert"]["uses"] == "features/shop-regions"
     invoke(project, "add", "runs", "shop", "tmrn", "cascade")
@@ -86,7 +87,7 @@ def test_init_from_a_bad_file_leaves_nothing(tmp_path):
 def test_an_edit_by_hand_is_checked(old, new, message):
     assert old in DEFAULT
     with pytest.raises(InputError, match=message):
-        check(Params(DEFAULT.replace(old, new, 1)))
+        check(Editor(DEFAULT.replace(old, new, 1)).params)
 
 
 def test_seeds_trials_and_a_cascade_over_embeddings_reach_the_export(tmp_path, shop):

@@ -15,8 +15,11 @@ from nextitem.data.split import TEST, VALID, Split
 from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
 from nextitem.models.cascade.counts import count
 from nextitem.models.cascade.features import BLOCKS, Block, Features
+from nextitem.models.cascade.model import Config
+from nextitem.models.cascade.shop_counts import NO_SHOP_COUNTS
 from nextitem.models.cascade.trees import DEPTH, Trees
 from nextitem.models.saved import Trained
+from nextitem.models.terms import Terms
 from nextitem.ranking.ranker import Ranker
 from nextitem.training.ensembles import train_ensemble
 from nextitem.training.features import RunFeatures
@@ -46,9 +49,9 @@ def test_it_beats_its_best_source_on_synthetic_data(build, shop, tmp_path):
 
 
 def test_each_of_three_sources_brings_candidates_and_features(build, shop, tmp_path):
-    model = build(("pop", "s-pop", "item-knn"), depth=5, other_depth=5).model
+    model = build(("vstan", "bestsellers", "item-knn"), depth=5, other_depth=5).model
     assert model.has_ranker
-    assert sorted(model.config.sources) == ["item-knn", "pop", "s-pop"]
+    assert sorted(model.config.sources) == ["bestsellers", "item-knn", "vstan"]
     query = queries_of([[150, 20, 7]])
     candidates, rows, _ = model.candidates(query, np.empty((model.sizes.items, 1), np.float32))
     column = dict(zip(model.features.names, rows.T, strict=True))
@@ -65,7 +68,7 @@ def test_a_saved_cascade_keeps_its_blocks_when_another_is_added(build, tmp_path,
     queries = queries_of([[1, 2], [3]])
     before = scores_of(build().model, queries)
     assert read_manifest(tmp_path / "out/model.json")["config"]["blocks"] == [
-        name for name in BLOCKS if name != "ratings"
+        name for name in BLOCKS if name not in ("ratings", "words")
     ]
 
     monkeypatch.setitem(BLOCKS, "number", None)  # so that it is removed after the test
@@ -137,7 +140,7 @@ def test_filters_come_first_and_the_rest_follow_in_the_sources_order(build, shop
     cases = split.cases(TEST, len(trained.item_ids))
     ours, theirs = (
         Ranker(model.score, trained.popularity, True).rank(cases, 30).items
-        for model in (trained.model, trained.model.sources[0])
+        for model in (trained.model, trained.model.sources[0].model)
     )
     np.testing.assert_array_equal(np.sort(ours[:, :10]), np.sort(theirs[:, :10]))
     np.testing.assert_array_equal(ours[:, 10:], theirs[:, 10:])
@@ -173,8 +176,10 @@ def test_features_hold_what_their_names_say(shop):
     successor = np.bincount(follows).argmax()
     first = np.array([[5, successor, 9]], np.int32), np.array([[4, 3, 1]], np.float32)
     second = np.array([[9, 7, -1]], np.int32), np.array([[2, 1, -np.inf]], np.float32)
-    features = Features(list(BLOCKS), ["a", "b"], [*inputs.content.relations, "random"])
-    candidates, rows = features.of(queries_of([[5, 8, 5, 9]]), [first, second], [2, 3], counts)
+    features = Features(Config().blocks, ["a", "b"], [*inputs.content.relations, "random"], [])
+    candidates, rows = features.of(
+        queries_of([[5, 8, 5, 9]]), [first, second], [2, 3], counts, NO_SHOP_COUNTS, Terms.of(None, view.items)
+    )
     assert candidates.values.tolist() == [5, successor, 9, 7]
     column = dict(zip(features.names, rows.T.tolist(), strict=True))
     assert (column["visits"], column["steps since the last visit"]) == ([2, 0, 1, 0], [2, 0, 1, 0])

@@ -7,6 +7,7 @@ import json
 import shutil
 import sys
 import threading
+from contextlib import chdir
 from functools import cache, partial
 from hashlib import sha256
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -263,7 +264,7 @@ MODEL_VALUES = {
     "kg_pretraining_steps": {"kg_pretraining_steps": 1, "kg_training": "pretrained"},
     **{"gamma": 0.45, "walks": 1, "walk_length": 2, "walk_entities": 1, "walk_dim": 2},
     **{"actions": False, "encoder": "gru", "gate": "without-local", "tuned_items": 2, "tuning_pace": 0},
-    **{"half_life": 0.5, "own_weight": 0.2, "groups": 1, "basket_decay": 0.5, "group_decay": 0.2},
+    **{"half_life": 0.5, "own_weight": 0.2, "groups": 1, "basket_decay": 0.5, "group_decay": 0.2, "popularity": 1},
 }
 OWN_VALUES = {
     "gru4rec": {"actions": True},
@@ -426,15 +427,20 @@ def test_report(project, new_folder, monkeypatch):
 
 
 @pytest.mark.slow
-def test_exports(project, tmp_path):
+def test_exports(project, tiny, tmp_path):
     folder = shutil.copytree(project, tmp_path / "project")
 
     def observe(values):
         params = params_of(folder, exports={"mine": values})
-        outs = [run_stage(params, STAGES[stage], "mine") for stage in ("choose", "refit", "export")]
+        with chdir(folder):
+            outs = [run_stage(params, STAGES[stage], "mine") for stage in ("choose", "refit", "stock", "export")]
         return files_in(outs[-1][0].parent)
 
     others = {"dataset": "b", "runs": "a-pop", "metric": "mrr@1", "k": 3, "exclude_seen": True, "format": "parquet"}
+    items = pl.read_csv(tiny / "raw/items.csv")
+    items.select("item").head(30).write_csv(folder / "stock.csv")
+    others |= {"allowed": "stock.csv", "exclude": items["item"].head(50).to_list(), "exclude_actions": "view"}
+    others |= {"where": {"where": {"brand": items["brand"][0]}}, "same_category": True, "max_per_category": 1}
     assert_each_counts(ExportSettings, others, observe, {"dataset": "a"})
 
 

@@ -13,6 +13,7 @@ from nextitem.data.split import Split
 Kind = Literal["graph", "text", "image", "regions", "vilbert", "embed"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 ITEM_VECTORS, CATEGORY_VECTORS, PATHS = "items.parquet", "categories.parquet", "paths.safetensors"
+WORDS = "words.safetensors"  # of each text that has a vector, in the same order
 _MANIFEST = "feature.json"
 
 

@@ -27,6 +27,7 @@ class Queries:
     excluded: Ragged | None = None
     barred: np.ndarray | None = None  # items excluded from every query
     customers: Customers | None = None  # where to look up the earlier sessions of a query's user
+    readable: np.ndarray | None = None  # for each item, whether it may be read there; by default all may
 
     @classmethod
     def whole(cls, log: Log) -> Queries:
@@ -83,4 +84,20 @@ class Queries:
         own = replace(self.log.select(ranges(self.ends - lengths, lengths), offsets_of(lengths)), users=None)
         if self.customers is None or self.users is None or self.log.times is None:
             return own
-        return self.customers.before(self.users, self.log.times[self.starts], most).followed_by(own)
+        earlier = self.customers.before(self.users, self.log.times[self.starts], most)
+        if self.readable is not None:
+            earlier = earlier.keep(self.readable[earlier.items])
+        return earlier.followed_by(own)
+
+    def reading_only(self, readable: np.ndarray) -> Queries:
+        """Return the same queries for a model that knows fewer items. Some histories may become empty.
+
+        Args:
+            readable: For each item, whether the model knows it.
+        """
+        events = ranges(self.starts, self.lengths)
+        kept = readable[self.log.items[events]]
+        if kept.all():
+            return replace(self, readable=readable)
+        log = replace(self.log.select(events, offsets_of(self.lengths)), users=self.users).keep(kept)
+        return replace(self, log=log, sequences=np.arange(len(self)), ends=log.offsets[1:], readable=readable)

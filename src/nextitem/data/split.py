@@ -195,6 +195,14 @@ class View:
         }
         return {name for name in has if has[name]}
 
+    @property
+    def new_item_share(self) -> float:
+        """The share of validation targets that content may describe, and that have no event in this view."""
+        split = self._split
+        targets = split.log.items[split.is_case & (split.part == VALID)]
+        is_new = np.append(self.popularity, 0)[np.minimum(targets, self.items)] == 0
+        return float((is_new & (targets < len(split.describable_ids))).sum() / max(1, len(targets)))
+
     @cached_property
     def cases(self) -> Queries:
         """Every prefix, with its next item."""

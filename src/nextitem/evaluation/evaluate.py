@@ -99,7 +99,8 @@ def figures_of(trained: Trained, cases: Queries, ranking: Ranking, cutoffs: Sequ
     unseen = np.append(trained.popularity, 0)[np.minimum(cases.targets.values, known)] == 0
     figures["unseen_targets"] = float(unseen.mean())
     if unseen.any() and np.count_nonzero(trained.popularity == 0) > len(trained.blank):
-        ranks = ranking.ranks[unseen]
-        figures |= {f"cold_recall@{k}": float(((ranks != MISS) & (ranks <= k)).mean()) for k in cutoffs}
+        for label, ranks in ("warm", ranking.ranks[~unseen]), ("cold", ranking.ranks[unseen]):
+            for k in cutoffs:
+                figures[f"{label}_recall@{k}"] = float(((ranks != MISS) & (ranks <= k)).sum() / max(1, len(ranks)))
     figures["fallbacks"] = float(ranking.fallback.mean())
     return figures

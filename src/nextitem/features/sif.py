@@ -14,6 +14,8 @@ from nextitem.data.skipgram import word2vec
 from nextitem.features.words import split_words
 
 _WORDS_TO_READ = 2_000_000
+_TEXTS_TO_JUDGE = 10_000
+_MIN_COUNT = 2
 
 
 class SifSettings(Settings):
@@ -21,9 +23,15 @@ class SifSettings(Settings):
     dim: int = Field(300, ge=2)
     a: PositiveFloat = 0.001
     window: PositiveInt = 5
-    min_count: PositiveInt = 2
+    min_count: PositiveInt = _MIN_COUNT
     epochs: PositiveInt | None = None  # by default more for less text, from 3 to 50
     seed: int = Field(0, ge=0, lt=2**32)
+
+
+def suits_sif(texts: pl.Series) -> bool:
+    """Whether enough words recur for the default settings."""
+    counts = np.bincount(split_words(texts.head(_TEXTS_TO_JUDGE))[0].values)
+    return bool(np.count_nonzero(counts >= _MIN_COUNT) >= 2)
 
 
 def encode_sif(texts: pl.Series, settings: SifSettings) -> tuple[np.ndarray, np.ndarray]:

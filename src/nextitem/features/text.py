@@ -7,11 +7,12 @@ import polars as pl
 from nextitem.base.console import notes
 from nextitem.base.errors import unknown
 from nextitem.base.settings import Settings, Values, merge
-from nextitem.base.storage import staged_folder
-from nextitem.data.feature import ITEM_VECTORS, Feature
+from nextitem.base.storage import staged_folder, write_arrays
+from nextitem.data.feature import ITEM_VECTORS, WORDS, Feature
 from nextitem.data.vectors import write_vectors
 from nextitem.features.catalogue import read_column
 from nextitem.features.sif import SifSettings, encode_sif
+from nextitem.features.words import split_words
 
 
 def parse_text(block: str, values: Values | None) -> Settings:
@@ -38,5 +39,6 @@ def encode_text(tables: Path, settings: Settings, out: Path) -> None:
         vectors = encode_sentences(items["text"], load_encoder(settings), settings)
     with staged_folder(out) as draft:
         write_vectors(draft / ITEM_VECTORS, items["item"].to_list(), vectors)
+        write_arrays(draft / WORDS, vars(split_words(items["text"])[0]))
         Feature(draft, "text", ["text"], []).save()
     notes.info("Text: vectors for %s of %s items.", f"{len(items):,}", f"{len(catalogue):,}")

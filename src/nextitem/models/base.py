@@ -44,6 +44,7 @@ class Profile:
         basket_size: The mean number of events that share a time.
         has_goal: Whether only some actions are targets.
         is_timed: Whether the events have times, and keep their order.
+        new_items: The share of validation targets that are in the catalogue, but have no training event.
     """
 
     cases: int
@@ -54,6 +55,7 @@ class Profile:
     basket_size: float = 1
     has_goal: bool = False
     is_timed: bool = False
+    new_items: float = 0
 
     @classmethod
     def of(cls, view: View) -> Self:
@@ -72,12 +74,23 @@ class Profile:
             basket_size=len(log) / int(log.opens_set.sum()) if rules.ties == "set" else 1,
             has_goal=not set(rules.actions) <= set(rules.sessionize.get("target_actions", rules.actions)),
             is_timed="times" in view.signals,
+            new_items=view.new_item_share,
         )
 
     @property
     def rebuys_baskets(self) -> bool:
         """Whether customers order several items at a time, and come back for the same ones."""
         return self.basket_size >= 2 and self.repeats >= 0.05
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether an item has under 100 cases on average. With more, its id has learned what its content could add."""
+        return self.cases < 100 * self.items
+
+    @property
+    def needs_new_items(self) -> bool:
+        """Whether lists would miss much without the items that have content alone."""
+        return self.new_items >= 0.02
 
     @property
     def has_returns(self) -> bool:

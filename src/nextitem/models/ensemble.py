@@ -21,6 +21,7 @@ class Validation(NamedTuple):
     rankings: Sequence[Arrays]  # each source's `items`, `scores` and `ranks`, the best source first
     monitor: str  # the name of the metric
     metric: Callable[[Ragged], float]  # from the ranks of each case's targets
+    times: np.ndarray | None = None  # of each case's targets, to put the cases in order
 
 
 class Holdout(NamedTuple):

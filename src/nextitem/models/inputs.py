@@ -41,6 +41,7 @@ class Content(NamedTuple):
     entity_kinds: np.ndarray = NO_ITEMS  # for each of those its relation: 0 for the most used, and so on
     kinds: tuple[str, ...] = ()  # the stage that each of the vectors came from
     relations: tuple[str, ...] = ()  # the names of the entities' kinds
+    words: Ragged | None = None  # of each item's text, as numbers
 
     def __bool__(self) -> bool:
         return bool(self.vectors or self.entities)

@@ -10,6 +10,7 @@ from nextitem.embeddings.settings import parse_embed
 from nextitem.features.catalogue import lacking
 from nextitem.knowledge.build import NO_GRAPH
 from nextitem.models import model_class
+from nextitem.pipeline.probe import FEW_WORDS
 from nextitem.pipeline.runner import STAGES
 from nextitem.training.effects import ignored_by, refuse_unused, warn_of_ignored
 from nextitem.training.settings import Run, TrainSettings
@@ -91,16 +92,19 @@ class FeaturePlan:
         """The stage whose feature this one is made from."""
         return None if stage == "embed" and not self.embeds_graph else STAGES[stage].builds_on
 
+    def reads(self, model: str, has: Collection[str]) -> list[str]:
+        """The stages that a model reads, on a dataset that has these inputs."""
+        required, optional = self._reads(model)
+        if FEW_WORDS in has and not self._given["text"]:
+            optional = [stage for stage in optional if stage != "text"]
+        offered = [stage for stage in optional if (STAGES[stage].column or stage) in has]
+        return list(dict.fromkeys([*required, *offered]))
+
     def needs(
         self, models: list[str], has: Collection[str], sure: bool = True
     ) -> tuple[dict[str, list[str]], set[str]]:
         """The stages that each model reads, and all those to build. Unless `sure`, the dataset may have more."""
-        reads = {
-            model: list(
-                dict.fromkeys([*required, *(stage for stage in optional if (STAGES[stage].column or stage) in has)])
-            )
-            for model, (required, optional) in zip(models, map(self._reads, models), strict=True)
-        }
+        reads = {model: self.reads(model, has) for model in models}
         stages = self._with_inputs({stage for names in reads.values() for stage in names})
         if not (self._given["regions"] or "image" in has):
             stages.discard("regions")

@@ -8,16 +8,20 @@ from nextitem.base.console import notes
 from nextitem.data.split import CONTENT, Split
 from nextitem.datasets.download import parse_download
 from nextitem.datasets.formats import find_format
-from nextitem.features.catalogue import has_column
+from nextitem.features.catalogue import has_column, read_column
+from nextitem.features.sif import suits_sif
 from nextitem.knowledge.build import has_graph
+from nextitem.knowledge.vectors import has_vectors
 from nextitem.models.base import Profile
 from nextitem.pipeline.params import Dataset, Folders, Params
 from nextitem.pipeline.runner import run_stage, stages_of
 
+FEW_WORDS = "few words"  # the text, such as a code for each item, is too poor to be used unasked
+
 
 @dataclass(frozen=True)
 class Probe:
-    has: set[str]  # of graph, taxonomy, text, image and actions
+    has: set[str]  # of graph, taxonomy, text, image, vectors, actions and FEW_WORDS
     profile: Profile | None  # none where the files are not here yet, and `has` is what their format promises
 
     @classmethod
@@ -25,7 +29,8 @@ class Probe:
         split = Split.load(split_folder)
         content = split_folder / CONTENT
         found = {column: has_column(content, column) for column in ("text", "image", "taxonomy")}
-        found |= {"graph": has_graph(content), "actions": len(split.rules.actions) > 1}
+        found |= {"graph": has_graph(content), "vectors": has_vectors(content), "actions": len(split.rules.actions) > 1}
+        found[FEW_WORDS] = found["text"] and not suits_sif(read_column(content, "text")["text"].drop_nulls())
         return cls({name for name in found if found[name]}, Profile.of(split.view("train")))
 
 

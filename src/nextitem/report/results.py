@@ -52,7 +52,8 @@ class Results:
             self.k = k = self._cutoffs[-1]
             self.metric = metric or f"recall@{k}"
             columns = [*(f"recall@{each}" for each in self._cutoffs[-2:]), f"mrr@{k}", f"ndcg@{k}", f"coverage@{k}"]
-            columns += [f"cold_recall@{k}"] * any(f"cold_recall@{k}" in each for each in figures.values())
+            if any(f"cold_recall@{k}" in each for each in figures.values()):
+                columns += [f"warm_recall@{k}", f"cold_recall@{k}"]
         self.columns = list(dict.fromkeys([self.metric, *columns]))
         self.runs = {
             name: self._result(name, models[name], figures[name], metrics / "curves" / name, ranks)

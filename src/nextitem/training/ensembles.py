@@ -9,6 +9,7 @@ from nextitem.base.console import notes
 from nextitem.base.errors import InputError
 from nextitem.base.storage import Arrays, read_arrays
 from nextitem.data.arrays import Ragged
+from nextitem.data.controls import shuffled_events
 from nextitem.data.model_files import VALIDATION
 from nextitem.data.split import VALID, Split
 from nextitem.models import model_class
@@ -36,18 +37,23 @@ def train_ensemble(
     loaded = [_load(folder, split, len(targets.values)) for folder in folders]
     order = _pick_sources(loaded, targets, settings)
     sources, rankings = zip(*(loaded[place] for place in order), strict=True)
-    for name in "refit", "cold_items":
-        values = {source.training["settings"][name] for source in sources}
-        if len(values) > 1:
-            raise InputError(f"The sources of a {run.model} must all have the same train.{name}.")
-        settings = settings.model_copy(update={name: values.pop()})
+    refits = {source.training["settings"]["refit"] for source in sources}
+    if len(refits) > 1:
+        raise InputError(f"The sources of a {run.model} must all have the same train.refit.")
+    has_cold_items = any(source.training["settings"]["cold_items"] for source in sources)
+    settings = settings.model_copy(update={"refit": refits.pop(), "cold_items": has_cold_items})
 
     features = RunFeatures(run.model, split, feature_folders, settings)
     inputs = features.inputs("train")
-    cases = split.cases(VALID, inputs.view.items, inputs.blank)
+    # These cases are what the ensemble learns from, so a control must reach them. Their order has to stay the sources'.
+    controlled = shuffled_events(split, {"actions"} & set(settings.shuffle), settings.seed)
+    cases = controlled.cases(VALID, inputs.view.items, inputs.blank)
     model = model_class(run.model)(config, sources[0].model.sizes)
     assert isinstance(model, Ensemble)
-    validation = Validation(cases, rankings, settings.monitor, settings.metric_of)
+    times = None
+    if split.log.times is not None and not split.impressions:
+        times = split.log.times[split.is_case & (split.part == VALID)][targets.offsets[:-1]]
+    validation = Validation(cases, rankings, settings.monitor, settings.metric_of, times)
     holdout = model.learn_from(sources, inputs, validation, settings.seed)
     if settings.refit:
         inputs = features.inputs("refit")
@@ -64,14 +70,17 @@ def train_ensemble(
 
 
 def _pick_sources(loaded: Sequence[tuple[Trained, Arrays]], targets: Ragged, settings: TrainSettings) -> list[int]:
-    """The places of the best two on validation, and of each further one that finds targets which the better ones miss."""
+    """The places of the best two on validation, and of each further one that adds targets or items to theirs."""
     ranks = [ranking["ranks"] for _, ranking in loaded]
     metrics = [settings.metric_of(Ragged(targets.offsets, each)) for each in ranks]
+    known = [len(source.item_ids) - len(source.blank) for source, _ in loaded]
     picked: list[int] = []
     found = np.zeros(len(targets.values), bool)
     for place in sorted(range(len(loaded)), key=lambda place: -metrics[place]):
         listed = (ranks[place] != MISS) & (ranks[place] <= settings.cutoff)
-        is_picked = len(picked) < _ALWAYS_PICKED or (listed & ~found).sum() > _LEAST_GAIN * found.sum()
+        adds_targets = (listed & ~found).sum() > _LEAST_GAIN * found.sum()
+        adds_items = all(known[place] > known[other] for other in picked)
+        is_picked = len(picked) < _ALWAYS_PICKED or adds_targets or adds_items
         if is_picked:
             picked.append(place)
             found |= listed

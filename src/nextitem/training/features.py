@@ -10,7 +10,7 @@ from nextitem.base.errors import InputError
 from nextitem.base.storage import read_arrays, read_json
 from nextitem.data.arrays import NO_ITEMS, Ragged, distinct_pairs, offsets_of, ranges, unit_rows
 from nextitem.data.controls import shuffled_events, shuffled_graph
-from nextitem.data.feature import CATEGORY_VECTORS, ITEM_VECTORS, PATHS, Feature
+from nextitem.data.feature import CATEGORY_VECTORS, ITEM_VECTORS, PATHS, WORDS, Feature
 from nextitem.data.graph import Graph
 from nextitem.data.split import Split, View, ViewName
 from nextitem.models import model_class
@@ -47,7 +47,7 @@ class RunFeatures:
 
     def inputs(self, name: ViewName, embedded_on: ViewName | None = None) -> Inputs:
         view, side = self._split.view(name, self._settings.cold_items), embedded_on or name
-        vectors = taxonomy = entities = graph = pairs = None
+        vectors = taxonomy = entities = graph = pairs = words = None
         if feature := self._required.get("vectors"):
             vectors = _rows(*_read(feature.folder / side / ITEM_VECTORS, view.item_ids))
         if feature := self._required.get("taxonomy"):
@@ -68,13 +68,18 @@ class RunFeatures:
         for feature in self._content:
             if feature.kind == "graph":
                 graph = shuffled_graph(Graph.load(feature.folder), self._settings.shuffle, self._settings.seed)
-                entities, kinds, relations = _shared_entities(graph, view.items)
-                continue
+                has_vectors = (feature.folder / ITEM_VECTORS).exists()
+                if len(graph.triples) or not has_vectors:
+                    entities, kinds, relations = _shared_entities(graph, view.items)
+                if not has_vectors:
+                    continue
             folder = feature.folder / side if feature.kind == "embed" else feature.folder
             found, rows = self._vectors(feature, folder, view)
             compact.append(_rows(_compact(found), rows))
-            stages.append(feature.kind)
-        content = Content(tuple(compact), entities, kinds, tuple(stages), relations)
+            stages.append("given vectors" if feature.kind == "graph" else feature.kind)
+            if (folder / WORDS).exists():
+                words = Ragged(**read_arrays(folder / WORDS)).take_or_empty(rows)
+        content = Content(tuple(compact), entities, kinds, tuple(stages), relations, words)
         return Inputs(view, vectors, taxonomy, content, graph, pairs)
 
     def _vectors(self, feature: Feature, folder: Path, view: View) -> tuple[np.ndarray, np.ndarray]:

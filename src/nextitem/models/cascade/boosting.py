@@ -139,11 +139,13 @@ def learn_trees(
     return Trees.of(booster.dump_model()["tree_info"], slopes), history["valid_0"]["loss"]
 
 
-def oldest_first(cases: Queries, chronological: bool) -> np.ndarray:
+def oldest_first(cases: Queries, chronological: bool, times: np.ndarray | None) -> np.ndarray:
     """The cases that a model answers. Without a clock, whole sequences come in a fixed random order."""
     rows = np.flatnonzero(cases.lengths > 0)
     if not chronological:
         keys = np.random.default_rng(0).random(len(cases.log.offsets))[cases.sequences[rows]]
+    elif times is not None:
+        keys = times[rows]  # the end of the history would put last the customers who come back soonest
     else:
         keys = rows if cases.log.times is None else cases.log.times[cases.ends[rows] - 1]
     return rows[np.argsort(keys, kind="stable")]

@@ -15,6 +15,7 @@ from nextitem.data.log import Log
 from nextitem.data.queries import Queries
 from nextitem.models.cascade.counts import ITEM_FACTS, PAIR_FACTS, Counts
 from nextitem.models.cascade.shop_counts import ShopCounts
+from nextitem.models.terms import Terms
 
 Lists = Sequence[tuple[np.ndarray, np.ndarray]]  # for each source its best items and their scores, [queries, n]
 
@@ -62,6 +63,7 @@ class Pool(NamedTuple):
     counts: Counts
     shop: ShopCounts
     record: Record
+    words: Terms
 
 
 BLOCKS: dict[str, tuple["Block", Callable[[Pool, np.ndarray], None]]] = {}
@@ -76,7 +78,7 @@ class Block(NamedTuple):
         each: `source`, `content` or `action`, to repeat the columns for each of those. `out` then has a first axis
             for them, and `{}` in a column stands for their names.
         linear: The columns that the ranker's linear model weighs too.
-        needs: The block is used where the events have any of these: `times`, `actions`, `ratings`.
+        needs: The block is used where the data has any of these: `times`, `actions`, `ratings`, `words`.
     """
 
     name: str
@@ -97,7 +99,7 @@ class Features:
     ) -> None:
         self.names: list[str] = []
         self.linear: list[int] = []
-        self.reads_record = any(BLOCKS[name][0].needs for name in blocks)
+        self.reads_record = any(set(BLOCKS[name][0].needs) - {"words"} for name in blocks)
         self._blocks = []
         for block, fill in (BLOCKS[name] for name in blocks):
             first = len(self.names)
@@ -110,7 +112,7 @@ class Features:
                 self._blocks.append((fill, slice(first, len(self.names)), shape))
 
     def of(
-        self, queries: Queries, lists: Lists, depths: Sequence[int], counts: Counts, shop: ShopCounts
+        self, queries: Queries, lists: Lists, depths: Sequence[int], counts: Counts, shop: ShopCounts, words: Terms
     ) -> tuple[Ragged, np.ndarray]:
         """Return the candidates, which are each source's first `depth` items, and their [rows, features]."""
         listed, scores = map(np.array, zip(*lists, strict=True))
@@ -123,7 +125,18 @@ class Features:
         for first in range(0, len(queries), _CHUNK):
             chunk = np.arange(first, min(first + _CHUNK, len(queries)))
             pool = Pool(
-                chunk, history.offsets, history.values, offsets, items, row_of, listed, scores, counts, shop, record
+                chunk,
+                history.offsets,
+                history.values,
+                offsets,
+                items,
+                row_of,
+                listed,
+                scores,
+                counts,
+                shop,
+                record,
+                words,
             )
             for fill, out in fills:
                 fill(pool, out)
@@ -266,6 +279,44 @@ def _content(pool: Pool, out: np.ndarray) -> None:
         for seen in recent:
             for entity in entities[offsets[seen] : offsets[seen + 1]]:
                 held[entity] = 0
+
+
+_WORDS = ["the last item", "the item before", "the session", "the nearest item of the session"]
+
+
+@Block(
+    "words",
+    [f"words in common with {whom}" for whom in _WORDS],
+    linear=["words in common with the session"],
+    needs=("words",),
+)
+@kernel
+def _words(pool: Pool, out: np.ndarray) -> None:
+    """Cosines of TF-IDF vectors, which keep the rare words, such as a product line's name, that dense vectors blur."""
+    last, before, session, nearest = out
+    offsets, words, weights = pool.words
+    held = np.zeros((words.max() + 1 if len(words) else 0, RECENT), np.float32)  # each word's weight in each item
+    cosines = np.empty(RECENT, np.float32)
+    for query in pool.queries:
+        history, start, end = enter(pool, query)
+        recent = history[:RECENT]
+        shares = (DECAY ** np.arange(RECENT) * (1 - DECAY) / (1 - DECAY ** len(recent))).astype(np.float32)
+        for age, seen in enumerate(recent):
+            for place in range(offsets[seen], offsets[seen + 1]):
+                held[words[place], age] = weights[place]
+        for row in range(start, end):
+            cosines[:] = 0
+            for place in range(offsets[pool.items[row]], offsets[pool.items[row] + 1]):
+                for age in range(RECENT):
+                    cosines[age] += held[words[place], age] * weights[place]
+            last[row] = cosines[0]
+            before[row] = cosines[1]
+            for age in range(RECENT):
+                session[row] += cosines[age] * shares[age]
+                nearest[row] = max(nearest[row], cosines[age])
+        for seen in recent:
+            for word in words[offsets[seen] : offsets[seen + 1]]:
+                held[word] = 0
 
 
 _RELATIVE = ["{} log rank", "{} gap to the best", "{} share of the best"]

@@ -1,6 +1,7 @@
 """Cascade: other models propose candidates, and boosted trees put them in order."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, reduce
 from typing import Any
 
@@ -11,22 +12,25 @@ from nextitem.base.console import notes
 from nextitem.base.errors import InputError, some
 from nextitem.base.settings import Names, Need, Settings
 from nextitem.base.storage import Arrays
-from nextitem.data.arrays import Ragged
+from nextitem.data.arrays import NO_ITEMS, Ragged
 from nextitem.data.queries import Queries
 from nextitem.models import model_class
-from nextitem.models.base import Model, Profile, Range
+from nextitem.models.base import Profile, Range
 from nextitem.models.cascade import shop_features  # noqa: F401 (it adds its blocks)
 from nextitem.models.cascade.counts import Counts, count
-from nextitem.models.cascade.features import BLOCKS, Features
+from nextitem.models.cascade.features import BLOCKS, Features, Lists
 from nextitem.models.cascade.shop_counts import NO_SHOP_COUNTS, ShopCounts, count_shop
+from nextitem.models.cascade.sources import Source, complete, kept_lists
 from nextitem.models.cascade.trees import Trees
 from nextitem.models.ensemble import Ensemble, Holdout, Validation
 from nextitem.models.evidence import MOST, Evidence, Namer
 from nextitem.models.inputs import Inputs
 from nextitem.models.saved import Trained
+from nextitem.models.terms import Terms
 from nextitem.ranking.ranker import KEPT_CANDIDATES, best, restrict
 
 _HOLDOUT_SHARE = 0.2
+_DECISIVE_HOLDOUT = 1000  # cases
 _MOST_EASE_ITEMS = 15_000  # its time grows with their cube
 _MOST_ACTIONS = 12
 _features = cache(Features)  # laying out the columns takes as long as describing a query
@@ -65,13 +69,13 @@ class Cascade(Ensemble):
     name = "cascade"
     citation = "nextitem's own model"
     search_space = {"learning_rate": Range(0.03, 0.3, log=True), "depth": [32, 64], "other_depth": [0, 32, 64]}
-    optional = ("graph",)
+    optional = ("graph", "text")
     takes_content = True
 
-    sources: list[Model]  # the best first
-    blanks: list[np.ndarray]  # the items that each knows nothing about
+    sources: list[Source]  # the best first
     counts: Counts
     shop: ShopCounts
+    words: Terms
     trees: Trees
 
     @classmethod
@@ -86,8 +90,8 @@ class Cascade(Ensemble):
     @property
     def reads(self) -> set[str]:
         if not self.has_ranker:
-            return self.sources[0].reads
-        return set(self.names.get("signals", ())).union(*(source.reads for source in self.sources))
+            return self.sources[0].model.reads
+        return set(self.names.get("signals", ())).union(*(source.model.reads for source in self.sources))
 
     @property
     def has_ranker(self) -> bool:
@@ -102,25 +106,25 @@ class Cascade(Ensemble):
     def learn_from(self, sources: Sequence[Trained], inputs: Inputs, validation: Validation, seed: int) -> Holdout:
         from nextitem.models.cascade.boosting import learn_trees, oldest_first, rerank  # serving needs no optimiser
 
+        signals = inputs.view.signals | ({"words"} if inputs.content.words else set())
         recorded = {
             "sources": tuple(source.name for source in sources),
             "source_configs": tuple(source.model.config.model_dump(mode="json") for source in sources),
             "exclude_seen": inputs.view.rules.exclude_seen,
             "blocks": tuple(
-                name for name, (block, _) in BLOCKS.items() if not block.needs or inputs.view.signals & set(block.needs)
+                name for name, (block, _) in BLOCKS.items() if not block.needs or signals & set(block.needs)
             ),
         }
         config = self.config = self.config.model_copy(update=recorded)
         self.trees = Trees.of([])
         self.assemble(sources, inputs)
-        cases, rankings, monitor, metric = validation
+        cases, rankings, monitor, metric, times = validation
         assert cases.targets
 
         def describe(rows: np.ndarray) -> tuple[Ragged, np.ndarray]:
-            lists = [(ranking["items"][rows], ranking["scores"][rows]) for ranking in rankings]
-            return self.features.of(cases.take(rows), lists, config.depths, self.counts, self.shop)
+            return self._describe(cases.take(rows), [kept_lists(ranking, rows) for ranking in rankings])
 
-        rows = oldest_first(cases, inputs.view.rules.chronological)[-config.max_cases :]
+        rows = oldest_first(cases, inputs.view.rules.chronological, times)[-config.max_cases :]
         training, holdout = np.split(rows, [int(len(rows) * (1 - _HOLDOUT_SHARE))])
         ranks = rankings[0]["ranks"][cases.targets.positions(holdout)]
         fallback = f"so {sources[0].name}'s order is kept"
@@ -133,30 +137,39 @@ class Cascade(Ensemble):
         reranked = rerank(trees, *describe(holdout), targets)
         before, after = (metric(Ragged(targets.offsets, each)) for each in (ranks, reranked))
         notes.info("On the newest fifth of validation, re-ranking takes %s from %.4f to %.4f.", monitor, before, after)
-        if after > before:
+        gain = (after - before) * len(holdout)
+        if gain <= 0 and len(holdout) < _DECISIVE_HOLDOUT and len(trees.leaves):
+            # So few cases often mislead. The linear model has too few weights to overfit, so its own cases count too.
+            wanted = cases.targets.take(training)
+            linear = rerank(trees.linear_part(), *describe(training), wanted)
+            first = rankings[0]["ranks"][cases.targets.positions(training)]
+            gain += (metric(Ragged(wanted.offsets, linear)) - metric(Ragged(wanted.offsets, first))) * len(training)
+        if gain > 0:
             self.trees, ranks = trees, reranked
         else:
             notes.warning("The ranker gains nothing on validation, %s.", fallback)
         return Holdout(holdout, ranks, min(losses, default=0), {"trees": len(self.trees.leaves)})
 
     def assemble(self, sources: Sequence[Trained], inputs: Inputs) -> np.ndarray:
-        self.sources = [source.model for source in sources]
-        self.blanks = [source.blank for source in sources]
-        self.sizes = self.sources[0].sizes
+        self.sizes = max((source.model.sizes for source in sources), key=lambda sizes: sizes.items)
+        self.sources = [Source(source.model, source.blank, self.sizes.items) for source in sources]
+        self.words = Terms.of(inputs.content.words, self.sizes.items)
         self.counts = count(inputs)
         # The trees know the actions that there were when they learned. Later ones have higher numbers.
         learned = {"actions": inputs.view.rules.actions[:_MOST_ACTIONS], "signals": sorted(inputs.view.signals)}
         learned |= {key: self.names[key] for key in learned if key in self.names}
-        self.names = self.sources[0].names | {"contents": [*inputs.content.relations, *inputs.content.kinds]}
+        self.names = sources[0].model.names | {"contents": [*inputs.content.relations, *inputs.content.kinds]}
         self.names |= learned
         self.shop = count_shop(inputs.view) if self.features.reads_record else NO_SHOP_COUNTS
-        return reduce(np.intersect1d, self.blanks) if self.has_ranker else self.blanks[0]
+        return reduce(np.intersect1d, [source.unknown for source in self.sources])
 
     def score(self, queries: Queries, out: np.ndarray) -> None:
         if not self.has_ranker:
             self.sources[0].score(queries, out)
+            complete(self.sources, queries, out)
             return
         candidates, rows, highest = self.candidates(queries, out)
+        complete(self.sources, queries, out)
         # The candidates go above every other item, and those keep the best source's order.
         scores, owners = self.trees.predict(rows), candidates.owners
         lowest = np.full(len(queries), np.inf, np.float32)
@@ -166,11 +179,14 @@ class Cascade(Ensemble):
     def candidates(self, queries: Queries, out: np.ndarray) -> tuple[Ragged, np.ndarray, np.ndarray]:
         """Also their features, and the best source's highest scores. All of that source's are left in `out`."""
         lists: list[tuple[np.ndarray, np.ndarray]] = []
-        for source, blank in zip(self.sources[::-1], self.blanks[::-1], strict=True):
+        for source in reversed(self.sources):
             source.score(queries, out)
-            restrict(queries, out, self.config.exclude_seen, blank)
+            restrict(queries, out, self.config.exclude_seen, NO_ITEMS)
             lists.insert(0, best(out, min(KEPT_CANDIDATES, len(out))))
-        return *self.features.of(queries, lists, self.config.depths, self.counts, self.shop), lists[0][1][:, 0]
+        return *self._describe(queries, lists), lists[0][1][:, 0]
+
+    def _describe(self, queries: Queries, lists: Lists) -> tuple[Ragged, np.ndarray]:
+        return self.features.of(queries, lists, self.config.depths, self.counts, self.shop, self.words)
 
     def explain(self, query: Queries, item: int, name: Namer) -> list[Evidence]:
         found = []
@@ -179,16 +195,23 @@ class Cascade(Ensemble):
             credit = self.trees.contributions(rows, candidates.values.tolist().index(item))
             strong = [column for column in np.argsort(-abs(credit))[: 2 * MOST] if credit[column]]
             found = [Evidence("Lead over the mean candidate", self.features.names[n], float(credit[n])) for n in strong]
-        self.sources[0].names = self.names
-        by_source = self.sources[0].explain(query, item, name)
-        return found + [each._replace(kind=f"{each.kind}, in {self.config.sources[0]}") for each in by_source]
+        for source in self.sources:
+            readable = source.readable(query)
+            if readable.lengths[0] and item not in source.unknown:
+                source.model.names = self.names
+                by_source = source.model.explain(readable, item, name)
+                return found + [each._replace(kind=f"{each.kind}, in {source.model.name}") for each in by_source]
+        return found
 
     def state(self) -> Arrays:
         parts = {"counts": self.counts._asdict(), "trees": self.trees._asdict()}
         if self.features.reads_record:
             parts["shop"] = self.shop._asdict()
-        parts["blanks"] = {str(number): blank for number, blank in enumerate(self.blanks)}
-        parts |= {f"source{number}": source.state() for number, source in enumerate(self.sources)}
+        if "words" in self.config.blocks:
+            parts["words"] = self.words._asdict()
+        parts["blanks"] = {str(number): source.blank for number, source in enumerate(self.sources)}
+        parts["items"] = {"sources": np.array([source.model.sizes.items for source in self.sources])}
+        parts |= {f"source{number}": source.model.state() for number, source in enumerate(self.sources)}
         return {f"{part}.{name}": array for part, arrays in parts.items() for name, array in arrays.items()}
 
     def restore(self, state: Arrays) -> None:
@@ -200,9 +223,12 @@ class Cascade(Ensemble):
         self.counts = Counts(**part("counts"))
         self.shop = ShopCounts(**shop) if (shop := part("shop")) else NO_SHOP_COUNTS
         self.trees = Trees(**part("trees"))
+        self.words = Terms(**words) if (words := part("words")) else Terms.of(None, self.sizes.items)
+        # In format version 1 every source has all the items.
+        items = state.get("items.sources", [self.sizes.items] * len(self.config.sources))
         self.sources = []
         for number, (name, values) in enumerate(zip(self.config.sources, self.config.source_configs, strict=True)):
             kind = model_class(name)
-            self.sources.append(kind(kind.config_class().parse("model", values), self.sizes))
-            self.sources[-1].restore(part(f"source{number}"))
-        self.blanks = [state[f"blanks.{number}"] for number in range(len(self.sources))]
+            model = kind(kind.config_class().parse("model", values), replace(self.sizes, items=int(items[number])))
+            model.restore(part(f"source{number}"))
+            self.sources.append(Source(model, state[f"blanks.{number}"], self.sizes.items))

@@ -9,7 +9,7 @@ from nextitem.base.jit import njit
 from nextitem.data.arrays import offsets_of
 from nextitem.data.queries import Queries
 from nextitem.models.base import HistoryConfig, Model, Profile
-from nextitem.models.counting.visits import background, last_visits, strongest
+from nextitem.models.counting.visits import add_rows, background, last_visits, strongest
 from nextitem.models.inputs import Inputs
 
 
@@ -49,7 +49,7 @@ class ItemNeighbours(Model):
         history, ages = queries.recent(self.config.max_length)
         out[:] = self.background[:, None]
         matrix = self.offsets, self.neighbours, self.similarities
-        _add_rows((history.owners, history.values, self.weigh(ages)), matrix, out)
+        add_rows((history.owners, history.values, self.weigh(ages)), matrix, out)
 
 
 @njit(cache=True)
@@ -77,11 +77,3 @@ def _similar(events: tuple[np.ndarray, ...], most: int, shrinkage: float, reach:
         for other in others:
             together[other] = 0
     return neighbours, similarities
-
-
-@njit(cache=True, nogil=True)
-def _add_rows(history: tuple[np.ndarray, ...], matrix: tuple[np.ndarray, ...], out: np.ndarray) -> None:
-    offsets, neighbours, similarities = matrix
-    for query, item, weight in zip(*history):  # noqa: B905 (numba knows no `strict`)
-        for place in range(offsets[item], offsets[item + 1]):
-            out[neighbours[place], query] += weight * similarities[place]

@@ -33,3 +33,12 @@ def strongest(keys: np.ndarray, strengths: np.ndarray, most: int) -> np.ndarray:
             kept[count] = keys[place]
             count += 1
     return kept
+
+
+@njit(cache=True, nogil=True)
+def add_rows(entries: tuple[np.ndarray, ...], matrix: tuple[np.ndarray, ...], out: np.ndarray) -> None:
+    """For each query, row and weight among the `entries`, add that row of a sparse matrix to the query's scores."""
+    offsets, items, values = matrix
+    for query, row, weight in zip(*entries):  # noqa: B905 (numba knows no `strict`)
+        for place in range(offsets[row], offsets[row + 1]):
+            out[items[place], query] += weight * values[place]

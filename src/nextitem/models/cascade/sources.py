@@ -1,0 +1,63 @@
+"""A cascade's sources, which may know different items: one that reads content also knows those without events."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nextitem.base.storage import Arrays
+from nextitem.data.queries import Queries
+from nextitem.models.base import Model
+
+_LAST = -1e6  # below any model's scores
+
+
+class Source:
+    def __init__(self, model: Model, blank: np.ndarray, items: int) -> None:
+        """`blank` are the model's own items that it knows nothing about, and `items` is the number of the cascade's."""
+        self.model = model
+        self.blank = blank
+        self.unknown = np.append(blank, np.arange(model.sizes.items, items))
+        self._is_known = np.ones(items, bool)
+        self._is_known[self.unknown] = False
+
+    def readable(self, queries: Queries) -> Queries:
+        return queries.reading_only(self._is_known) if len(self.unknown) else queries
+
+    def score(self, queries: Queries, out: np.ndarray) -> None:
+        """An unknown item gets -inf, and so does every item for a history of unknown ones."""
+        queries = self.readable(queries)
+        rows = np.flatnonzero(queries.lengths)
+        own = out[: self.model.sizes.items]
+        if len(rows) == len(queries):
+            self.model.score(queries, own)
+        else:
+            own[:] = -np.inf
+            if len(rows):
+                scores = np.empty((len(own), len(rows)), np.float32)
+                self.model.score(queries.take(rows), scores)
+                own[:, rows] = scores
+        out[self.unknown] = -np.inf
+
+
+def complete(sources: Sequence[Source], queries: Queries, out: np.ndarray) -> None:
+    """Fill the gaps of the first source's scores, so that lists stay full.
+
+    A history that it cannot read goes to the first source that can, and the items that this one lacks come last.
+    """
+    if not len(sources[0].unknown):
+        return
+    out[sources[0].unknown] = _LAST
+    waiting = np.flatnonzero(sources[0].readable(queries).lengths == 0)
+    for source in sources[1:]:
+        if not len(waiting):
+            return
+        scores = np.empty((len(out), len(waiting)), np.float32)
+        source.score(queries.take(waiting), scores)
+        out[:, waiting] = np.maximum(scores, _LAST)
+        waiting = waiting[np.isneginf(scores).all(0)]
+
+
+def kept_lists(ranking: Arrays, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A source's validation lists as `Source.score` would give them: empty where popularity answered in its place."""
+    unread = ranking["fallback"][rows, None]
+    return np.where(unread, -1, ranking["items"][rows]), np.where(unread, -np.inf, ranking["scores"][rows])
