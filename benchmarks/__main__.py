@@ -83,6 +83,17 @@ def next_purchases_command(
         next_purchases.report(path, models, cuts or list(next_purchases.CUTS), settings or [], Path(work))
 
 
+@app.command("shop-signals")
+def shop_signals_command(
+    path: Path, seeds: int = 3, settings: Annotated[list[str] | None, typer.Option("--set")] = None
+) -> None:
+    """What a log's actions, clock and earlier sessions each add to cascade."""
+    from benchmarks import shop_signals
+
+    with TemporaryDirectory() as work:
+        shop_signals.report(path, range(seeds), settings or [], Path(work))
+
+
 @app.command("cascade")
 def cascade_command(path: Path, format: str = "sessions", seeds: int = 3, first_seed: int = 0) -> None:
     """What each part of cascade adds."""
