@@ -65,7 +65,12 @@ def speed(setup: Setup) -> bool:
                 "plain `async def`": _timed(server, setup.seconds, path="/recommend-async"),
             }
         with running("ours", model, workers, bodies) as server:
-            agreement.append((model.name, workers, *_compare(_lists(server, setup.prefixes[:_COMPARED]), expected)))
+            wrk = server.start_load(3600, connections=CONNECTIONS // 4)  # so that every list comes from a batch
+            try:
+                found = _lists(server, setup.prefixes[:_COMPARED])
+            finally:
+                result_of(wrk, stop=True)
+            agreement.append((model.name, workers, *_compare(found, expected)))
             timed["`nextitem serve`"] = _timed(server, setup.seconds)
             for rate in _PACED_RATES:
                 pause = 1000 * _PACED_CONNECTIONS / rate - 5  # less the time that a connection spends on a request
@@ -100,8 +105,7 @@ def _latencies(load: Load) -> str:
 
 
 def _lists(server: Server, histories: list[list[str]]) -> list[list[dict]]:
-    """Asked over all the connections at once, so that they come from batches."""
-    with ThreadPoolExecutor(CONNECTIONS) as pool:
+    with ThreadPoolExecutor(CONNECTIONS // 2) as pool:
         return list(pool.map(lambda items: server.ask("/recommend", {"items": items})[1]["items"], histories))
 
 

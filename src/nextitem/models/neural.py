@@ -19,6 +19,7 @@ from nextitem.models.base import HistoryConfig, Model
 from nextitem.models.inputs import Inputs, Sizes
 from nextitem.models.layers.batch import Batch
 from nextitem.models.layers.item_table import ItemTable
+from nextitem.models.layers.narrow_product import NARROW_WIDTHS, narrow_product
 from nextitem.models.layers.repeats import RepeatConfig, add_repeat_bonus
 
 Match = Callable[[Tensor, Tensor], Tensor]  # queries [..., C, d] and items [..., n, d] -> scores [..., C, n]
@@ -147,6 +148,8 @@ class NeuralModel(Model, nn.Module):
             size = max(1, _MATCHED_AT_ONCE[device.type] // len(encoded))
             for items, rows in zip(self._catalogue.split(size), scores.split(size), strict=True):
                 rows.copy_(self.match(encoded, items).T)
+        elif device.type == "cpu" and len(encoded) in NARROW_WIDTHS and torch.get_num_threads() == 1:
+            narrow_product(*(part.detach().contiguous().numpy() for part in (self._catalogue, encoded)), out)
         elif device.type == "cpu":
             torch.mm(self._catalogue, encoded.T, out=scores)
         else:

@@ -4,6 +4,8 @@ import numpy as np
 
 from nextitem.base.jit import njit
 
+_STRETCH = 64
+
 
 @njit(cache=True, nogil=True)
 def exclude_history(scores: np.ndarray, items: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> None:
@@ -26,26 +28,38 @@ def count_ahead(scores: np.ndarray, targets: np.ndarray, target_scores: np.ndarr
 def keep_best(scores: np.ndarray, best_items: np.ndarray, best_scores: np.ndarray, bars: np.ndarray) -> bool:
     """Fill the [queries, k] lists, which start at -inf, with scores above `bars`. False on meeting a NaN or +inf."""
     last = best_items.shape[1] - 1
-    for item in range(len(scores)):
-        # Few scores pass their bar, so a vectorised look at a stretch of them saves nearly all of the branches.
-        for first in range(0, len(bars), 64):
-            # Unsigned, so that numba need not allow for negative indices. Slices would cost more than a narrow row.
-            stretch, passed = range(np.uint64(first), np.uint64(min(first + 64, len(bars)))), np.int32(0)
-            for query in stretch:
-                passed = np.int32(passed | np.int32(not scores[item, query] <= bars[query]))
+    width = np.uint64(len(bars))
+    flat = scores.ravel()
+    # Few scores pass their bar, so a vectorised look at a stretch of them saves nearly all of the branches.
+    # A narrow block's stretch covers several items, so its bars are repeated. A copy catches up when a score passes it.
+    copies = np.empty((1 if width >= _STRETCH else _STRETCH, len(bars)), np.float32)
+    copies[:] = bars
+    repeated = copies.ravel()
+    for start in range(0, len(flat), len(repeated)):
+        part = flat[start : start + len(repeated)]
+        for first in range(0, len(part), _STRETCH):
+            # Unsigned, so that numba need not allow for negative indices.
+            stretch = range(np.uint64(first), np.uint64(min(first + _STRETCH, len(part))))
+            passed = np.int32(0)
+            for cell in stretch:
+                passed = np.int32(passed | np.int32(not part[cell] <= repeated[cell]))
             if not passed:
                 continue
-            for query in stretch:
-                score = scores[item, query]
-                if score <= bars[query]:
+            for cell in stretch:
+                score = part[cell]
+                if score <= repeated[cell]:
                     continue
                 if not score < np.inf:
                     return False
-                place = last
-                while place and best_scores[query, place - 1] < score:
-                    best_scores[query, place] = best_scores[query, place - 1]
-                    best_items[query, place] = best_items[query, place - 1]
-                    place -= 1
-                best_scores[query, place], best_items[query, place] = score, item
-                bars[query] = max(bars[query], best_scores[query, last])
+                item, query = divmod(np.uint64(start) + cell, width)
+                if score > bars[query]:
+                    place = last
+                    while place and best_scores[query, place - 1] < score:
+                        best_scores[query, place] = best_scores[query, place - 1]
+                        best_items[query, place] = best_items[query, place - 1]
+                        place -= 1
+                    best_scores[query, place] = score
+                    best_items[query, place] = item
+                    bars[query] = max(bars[query], best_scores[query, last])
+                repeated[cell] = bars[query]
     return True

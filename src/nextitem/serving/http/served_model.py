@@ -83,7 +83,8 @@ class ServedModel:
         """Load the kernels and fill the caches before a customer waits for that. A model that cannot score fails."""
         recommender = self.recommender
         items = [recommender.items[recommender.trained.popularity.argmax()]]
-        self.recommend([RecommendBody(items=items), RecommendBody()])
+        for count in 1, 2:
+            self.recommend([RecommendBody(items=items)] * count + [RecommendBody()])
         if recommender.users:
             self.recommend([RecommendBody(items=items, user=recommender.users[0])])
         with suppress(InputError):  # its items have no categories
