@@ -12,7 +12,7 @@ from nextitem.knowledge.vectors import given_vectors
 from nextitem.models.terms import Terms
 
 THEMES = 40
-QUICK = ["train.epochs=2", "model.min_cases=100"]
+QUICK = ["train.epochs=2"]
 
 
 def write_log(folder, arrivals=True, sessions=1200, **columns):
@@ -62,7 +62,7 @@ def test_new_items_stay_out_where_the_log_has_none_and_come_in_on_request(tmp_pa
     newest = f"p{16 * THEMES + 3}"
     fit(log, "table", "cascade", tmp_path / "model", ["train.epochs=1"])
     assert newest not in nextitem.load(tmp_path / "model").items
-    fit(log, "table", "cascade", tmp_path / "model", ["train.epochs=1", "train.cold_items=true"])
+    fit(log, "table", "cascade", tmp_path / "model", ["train.epochs=1", "train.cold_items=true", "model.min_cases=1000"])
     assert read_json(tmp_path / "model/model.json")["training"]["trees"] == 0
     assert int(nextitem.load(tmp_path / "model").recommend([newest], exclude_seen=True)[0].item[1:]) % THEMES == 3
 

@@ -65,7 +65,7 @@ def carts(tmp_path_factory):
     return path
 
 
-ORDERS = ["sessionize.target_actions=order", "split.valid=0.4", "model.min_cases=100", "evaluate.k=1"]
+ORDERS = ["sessionize.target_actions=order", "split.valid=0.4", "evaluate.k=1"]
 
 
 @pytest.mark.slow

@@ -30,7 +30,7 @@ from nextitem.models.terms import Terms
 from nextitem.ranking.ranker import KEPT_CANDIDATES, best, restrict
 
 _HOLDOUT_SHARE = 0.2
-_DECISIVE_HOLDOUT = 1000  # cases
+_MANY = 1000
 _MOST_EASE_ITEMS = 15_000  # its time grows with their cube
 _MOST_ACTIONS = 12
 _features = cache(Features)  # laying out the columns takes as long as describing a query
@@ -42,7 +42,7 @@ class Config(Settings):
     other_depth: int = Field(32, ge=0, le=KEPT_CANDIDATES)  # and from each of the others
     trees: PositiveInt = 200
     learning_rate: PositiveFloat = 0.1
-    min_cases: PositiveInt = 1000  # with fewer validation targets no ranker is learned
+    min_cases: PositiveInt = 100  # with fewer validation targets no ranker is learned
     max_cases: PositiveInt = 100_000  # with more, the newest are used
 
     # Set by training.
@@ -138,9 +138,9 @@ class Cascade(Ensemble):
         before, after = (metric(Ragged(targets.offsets, each)) for each in (ranks, reranked))
         notes.info("On the newest fifth of validation, re-ranking takes %s from %.4f to %.4f.", monitor, before, after)
         gain = (after - before) * len(holdout)
-        if gain <= 0 and len(holdout) < _DECISIVE_HOLDOUT and len(trees.leaves):
-            # So few cases often mislead. The linear model has too few weights to overfit, so its own cases count too.
-            wanted = cases.targets.take(training)
+        wanted = cases.targets.take(training)
+        if gain <= 0 and len(holdout) < _MANY <= len(wanted.values) and len(trees.leaves):
+            # So few cases often mislead. The linear model cannot overfit so many targets, so its own cases count too.
             linear = rerank(trees.linear_part(), *describe(training), wanted)
             first = rankings[0]["ranks"][cases.targets.positions(training)]
             gain += (metric(Ragged(wanted.offsets, linear)) - metric(Ragged(wanted.offsets, first))) * len(training)

@@ -12,10 +12,10 @@ from nextitem.models.counting.goals import are_goals, goal_actions, recent_count
 
 _HALF_LIVES = (128, 48, 12, 4)  # each is the log's span divided by this
 SALES_FACTS = (
-    *(f"sales, halved after 1/{part} of the log" for part in _HALF_LIVES),
+    *(f"log sales, halved after 1/{part} of the log" for part in _HALF_LIVES),
     "trend of sales",
     "share of its events that are sales",
-    "share of customers who have it",
+    "log share of customers who have it",
     "rebuy rate",
     "mean rating",
 )
@@ -58,10 +58,10 @@ def count_shop(view: View) -> ShopCounts:
     buyers, purchases = _buyers_and_purchases(customers.keep(are_goals(customers, actions)), view.items)
     ratings = np.full(len(log), np.nan) if log.ratings is None else log.ratings
     facts = [
-        *sales,
+        *(np.log(each + 20) for each in sales),
         (sales[1] + 10) / (sales[-1] + 10),
         rate(total(is_sale), view.popularity),
-        buyers / np.count_nonzero(customers.lengths),
+        np.log(buyers / np.count_nonzero(customers.lengths) + 0.003),
         rate(purchases - buyers, purchases),
         rate(total(np.nan_to_num(ratings)), total(~np.isnan(ratings))),
     ]

@@ -21,7 +21,12 @@ def _events(pool: Pool, query: int) -> range:
     return range(pool.record.offsets[query + 1] - 1, pool.record.offsets[query] - 1, -1)
 
 
-@Block("sales", SALES_FACTS, needs=("times", "actions", "ratings"))
+@Block(
+    "sales",
+    SALES_FACTS,
+    linear=[name for name in SALES_FACTS if name.startswith(("log", "rebuy"))],
+    needs=("times", "actions", "ratings"),
+)
 @kernel
 def _sales(pool: Pool, out: np.ndarray) -> None:
     for row in range(pool.offsets[pool.queries[0]], pool.offsets[pool.queries[-1] + 1]):
@@ -44,8 +49,9 @@ def _following(pool: Pool, out: np.ndarray) -> None:
 
 @Block(
     "actions",
-    ["{}: on this item", "{}: steps since it was on this item", "{}: the last event"],
+    ["{}: on this item", "{}: steps since it was on this item", "{}: the last event", "{}: the latest on this item"],
     "action",
+    linear=["{}: the latest on this item"],
     needs=("actions",),
 )
 @kernel
@@ -61,6 +67,8 @@ def _actions(pool: Pool, out: np.ndarray) -> None:
             if age == 0:
                 out[action, 2, start:end] = 1
             if start <= row < end:
+                if not out[:, 0, row].any():
+                    out[action, 3, row] = 1
                 out[action, 0, row] += 1
                 out[action, 1, row] = min(out[action, 1, row], age)
 
@@ -86,7 +94,15 @@ def _clock(pool: Pool, out: np.ndarray) -> None:
                 dwell[row] += pause if pause < _LONGEST_DWELL else 0
 
 
-_OWN = [f"days bought, halved after {days:g} days" for days in _HALF_LIVES]
+_OWN = [f"log days bought, halved after {days:g} days" for days in _HALF_LIVES]
+# A shop has few orders to learn from. As logarithms and products, these need one weight each where trees need many.
+_REBUYING = [
+    "bought before",
+    "log days bought",
+    "in the last order",
+    "bought before, times the customer's rebuy rate",
+    "bought before, times the log of the customer's orders",
+]
 
 
 @Block(
@@ -98,12 +114,13 @@ _OWN = [f"days bought, halved after {days:g} days" for days in _HALF_LIVES]
         "days between its purchases",
         "how overdue it is",
         *_OWN,
+        *_REBUYING,
         "the customer's orders",
         "the customer's rebuy rate",
         "days between the customer's orders",
         "days that the customer has been idle",
     ],
-    linear=["share of the customer's orders"],
+    linear=["share of the customer's orders", *_OWN, *_REBUYING],
     needs=("times",),
 )
 @kernel
@@ -111,11 +128,10 @@ def _purchases(pool: Pool, out: np.ndarray) -> None:
     """An order is a day with a target action."""
     bought, share, orders_since, rhythm, overdue = out[:5]
     decayed = out[5 : 5 + len(_HALF_LIVES)]
-    customer_orders, rebuy_rate, customer_rhythm, idle = out[5 + len(_HALF_LIVES) :]
+    is_own, log_bought, in_last_order, own_by_rebuy_rate, own_by_orders = out[5 + len(_HALF_LIVES) : -4]
+    customer_orders, rebuy_rate, customer_rhythm, idle = out[-4:]
     record = pool.record
-    counted_in = np.zeros(
-        len(pool.row_of), np.int64
-    )  # for each item, the last order that held it; they are all numbered
+    counted_in = np.zeros(len(pool.row_of), np.int64)  # for each item, the number of the last order that held it
     order = 0
     for query in pool.queries:
         _, start, end = enter(pool, query)
@@ -149,6 +165,13 @@ def _purchases(pool: Pool, out: np.ndarray) -> None:
         idle[start:end] = max(0, pool.shop.now[0] // DAY - today)
         for row in range(start, end):
             share[row] = bought[row] / (orders + 1)
+            is_own[row] = bought[row] > 0
+            log_bought[row] = np.log(bought[row] + 0.3)
+            in_last_order[row] = orders_since[row] == 0
+            own_by_rebuy_rate[row] = is_own[row] * rebuy_rate[row]
+            own_by_orders[row] = is_own[row] * np.log1p(orders)
+            for place in range(len(_HALF_LIVES)):
+                decayed[place, row] = np.log(decayed[place, row] + 0.1)
             if bought[row] > 1:
                 rhythm[row] = (oldest[row - start] - newest[row - start]) / (bought[row] - 1)
                 overdue[row] = (newest[row - start] + customer_rhythm[row]) / rhythm[row]
