@@ -194,6 +194,13 @@ def test_a_saved_model_is_evaluated_on_the_events_that_it_has_not_seen(release, 
     assert found["metrics"]["unseen_targets"] < 0.2
 
 
+def test_an_update_asks_for_one_more_fit(release):
+    before = contents(release / "models" / "cascade")
+    with pytest.raises(InputError, match=r"earlier nextitem.* Fit it once more"):
+        nextitem.update(release / "models" / "cascade", release / "log")
+    assert contents(release / "models" / "cascade") == before
+
+
 def test_the_tables_sessions_and_split_open(release, used_project, tmp_path):
     data = used_project / "data" / "log"
     events = Facts.load(data / "tables").events

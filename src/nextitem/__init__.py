@@ -1,7 +1,7 @@
 """Next-item recommenders, from raw logs to evaluated models.
 
 `fit` trains a model and `load` opens a saved one. Both give a `Recommender`. `evaluate` scores a saved model on newer
-events. `__version__` is the installed version.
+events, and `update` adds them to it. `__version__` is the installed version.
 
 Example:
     >>> model = nextitem.fit("events.csv")
@@ -11,7 +11,7 @@ Example:
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from nextitem.api import evaluate, fit, load
+from nextitem.api import evaluate, fit, load, update
 from nextitem.base.errors import InputError
 
 __version__ = "0.2.0"
@@ -24,6 +24,7 @@ __all__ = [
     "evaluate",
     "fit",
     "load",
+    "update",
 ]
 
 if TYPE_CHECKING:

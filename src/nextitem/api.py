@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -81,10 +82,14 @@ def fit(
     with ExitStack() as stack:
         events_path = stack.enter_context(as_file(events, "events"))
         items_path = None if items is None else stack.enter_context(as_file(items, "items"))
-        if out is None:
-            out = Path(stack.enter_context(TemporaryDirectory(prefix="nextitem-")), "model")
-        fit_into(events_path, format, model, Path(out), given, items_path)
-        return load(out)
+        folder = (
+            Path(stack.enter_context(TemporaryDirectory(prefix="nextitem-")), "model") if out is None else Path(out)
+        )
+        fit_into(events_path, format, model, folder, given, items_path)
+        fitted = load(folder)
+        if out is None and fitted.trained.archive:  # so that `save` gives a model that can be updated
+            fitted.trained = replace(fitted.trained, archive=fitted.trained.archive.in_memory())
+        return fitted
 
 
 @_without_full_collections()
@@ -156,6 +161,51 @@ def evaluate(
     with as_file(events, "events") as path:
         table = read_events(path, format or "table", settings)
     return evaluate_on(trained, table, sorted({k, *(shorter for shorter in (5, 10) if shorter < k)}))
+
+
+@_without_full_collections()
+def update(
+    folder: Place,
+    events: Place | Frame | None = None,
+    items: Place | Frame | None = None,
+    columns: Mapping[str, Any] | None = None,
+    *,
+    plugins: Place | Iterable[Place] = (),
+) -> dict[str, Any]:
+    """Add newer events and new items to a saved model, in place, as the command `nextitem update` does.
+
+    Args:
+        folder: The `out` of `fit`, the folder of `Recommender.save`, or a project's `exports/<name>`, which gets a
+            new release. `load` it afterwards to get the new model.
+        events: A DataFrame or a path, as for `fit`. It is read with the settings of the fit. Events that the model
+            has already are left out.
+        items: A DataFrame or a file with a row for each new or changed item, or for all items.
+        columns: The `columns` settings that differ from those of the fit.
+        plugins: Files or folders with models of your own.
+
+    Returns:
+        Whether the model has `changed`, and how many `events`, `users` and `items` it has gained.
+
+    Raises:
+        InputError: The data or the settings have a fault, the model cannot be updated, or the release is held
+            back. The model then stays as it was.
+
+    Example:
+        >>> nextitem.update("model", "today.csv")["events"]
+    """
+    from nextitem.pipeline.update import update as update_folder
+    from nextitem.pipeline.update_export import export_at, update_export
+    from nextitem.serving.frames import as_file
+
+    if events is None and items is None:
+        raise InputError("Give events, items or both.")
+    _use(plugins)
+    with ExitStack() as stack:
+        events_path = None if events is None else stack.enter_context(as_file(events, "events"))
+        items_path = None if items is None else stack.enter_context(as_file(items, "items"))
+        if export := export_at(Path(folder)):
+            return update_export(export, events_path, _plain(columns), items_path)
+        return update_folder(Path(folder), events_path, _plain(columns), items_path)
 
 
 def _check_format(name: str | None, events: Place | Frame) -> None:

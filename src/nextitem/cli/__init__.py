@@ -14,6 +14,7 @@ app = new_app("From interaction logs to evaluated next-item recommenders.")
 for function in projects.init, projects.upgrade, projects.fit, projects.tune, serving.recommend, serving.explain:
     app.command()(function)
 app.command()(upkeep.evaluate)
+app.command()(upkeep.update)
 app.command()(serving.serve)
 app.command()(releases.releases)
 app.command()(releases.rollback)

@@ -32,6 +32,35 @@ def evaluate(
     print(json.dumps(found, indent=2) if as_json else _as_text(found, k))
 
 
+def update(
+    folder: Annotated[Path, typer.Argument(help="The --out folder of fit, or exports/<name>.")],
+    path: Annotated[Path, typer.Argument(help="Events, an items file, or a folder with both.")],
+    assignments: Columns = None,
+    plugins: Plugins = None,
+) -> None:
+    """Add newer events and new items to a saved model, in place."""
+    found = nextitem.update(folder, path, columns=_columns(assignments), plugins=plugins or ())
+    print(_what_was_added(found))
+
+
+def _what_was_added(found: dict[str, Any]) -> str:
+    if not found["changed"]:
+        return "The model has all of this already, and stays as it is."
+    lines = ["Added {events:,} events, {users:,} users and {items:,} items.".format(**found)]
+    if found["repeated_events"]:
+        lines.append(f"Left out {found['repeated_events']:,} events that the model had already.")
+    if found["waiting_items"]:
+        lines.append(
+            f"{found['waiting_items']:,} new items wait for their first event. "
+            "A model that reads content, fitted with train.cold_items=true, recommends such items at once."
+        )
+    if found["retired_items"]:
+        lines.append(f"{found['retired_items']:,} items have left the catalogue, and are not recommended.")
+    if found["until"]:
+        lines.append(f"The model's events now end at {found['until']}.")
+    return "\n".join(lines)
+
+
 def _columns(assignments: list[str] | None) -> dict[str, Any]:
     from nextitem.pipeline.assignments import parse_assignments
 

@@ -6,6 +6,7 @@ from pathlib import Path
 MANIFEST, WEIGHTS, ITEMS, USERS, NAMES = "model.json", "weights.safetensors", "items.json", "users.json", "names.json"
 PARTS = WEIGHTS, ITEMS, USERS, NAMES  # the manifest has their checksums
 EXCLUSIONS = "exclusions.safetensors"  # another such part, from format version 2 on: what business rules read
+ARCHIVE = "archive.zip"  # what an update needs; a model answers queries without it
 METRICS = "metrics.json"  # only `fit` puts the test figures beside the model
 VALIDATION, OTHER_SEEDS = "validation.safetensors", "other-seeds"
 

@@ -14,7 +14,7 @@ from nextitem.datasets.parsing.ids import ids, item_ids
 from nextitem.datasets.parsing.lists import to_lists
 from nextitem.datasets.parsing.sheet import FILE, ROW, Sheet
 from nextitem.datasets.parsing.source import Source
-from nextitem.datasets.parsing.times import Zone, times
+from nextitem.datasets.parsing.times import Zone, date_order_of, times
 from nextitem.datasets.parsing.values import are_numbers, as_text, normalised, numbers, without_missing
 from nextitem.datasets.row_filters import drop_rows, filter_rows
 from nextitem.datasets.settings import ColumnSettings
@@ -95,6 +95,7 @@ def read_events(
         source.applied |= {"date_order", "time_format", "timezone"}
         sheet = _with_date(sheet, roles["time"])
         events["time"], zone = times(sheet, roles["time"], settings)
+        source.date_orders.add(date_order_of(sheet, roles["time"], settings))
         if zone == "absent" and (settings.timezone or not len(sheet)):
             zone = "irrelevant"
     if "position" in roles and "time" not in roles:

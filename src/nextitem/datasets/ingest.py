@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from nextitem.base.console import notes
 from nextitem.base.errors import InputError, some
@@ -50,7 +51,7 @@ def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path, it
             dropped=dict(source.dropped),
             unused_columns=list(dict.fromkeys(source.unused_columns)),
             synthetic=bool(source.all(SYNTHETIC_MARK)) or any(mark.exists() for mark in beside),
-            reading=settings.model_dump(mode="json", exclude_defaults=True),
+            reading=_reading(source),
             sessionize=layout.sessionize,
             split={"protocol": "given"} if is_given else layout.split,
             unreadable_values=dict(source.unreadable_values),
@@ -62,6 +63,13 @@ def ingest(path: Path, format_name: str, settings: ColumnSettings, out: Path, it
     unexpected = [name for name in source.names.values() if not matches(name, (*layout.files, *SIDE_FILES))]
     if others := [name for name in unexpected if may_be_data(name)]:
         notes.warning("Not read, because they are no part of the %s format: %s.", format_name, some(others))
+
+
+def _reading(source: Source) -> dict[str, Any]:
+    """The settings for later files. A day's dates may all be ambiguous, where those of the whole log were not."""
+    orders = source.date_orders - {None}
+    found = {"date_order": orders.pop()} if len(orders) == 1 else {}
+    return found | source.settings.model_dump(mode="json", exclude_defaults=True)
 
 
 def _refuse_idle_settings(source: Source, format_name: str) -> None:

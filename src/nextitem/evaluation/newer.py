@@ -9,6 +9,7 @@ import polars as pl
 
 from nextitem.data.dates import date_text
 from nextitem.data.queries import Queries
+from nextitem.evaluation.baselines import baseline_names
 from nextitem.evaluation.evaluate import figures_of
 from nextitem.evaluation.newer_cases import newer_cases
 from nextitem.models import model_class
@@ -58,9 +59,9 @@ def _figures(trained: Trained, cases: Queries, cutoffs: Sequence[int]) -> dict[s
 
 def _baselines(trained: Trained, cases: Queries) -> dict[str, Trained]:
     """They know what the model knew. A model of format version 1 has no recent sales, only popularity."""
-    names = ["pop"] if trained.bestsellers is None else ["pop", "bestsellers"]
-    if not trained.rules.exclude_seen:
-        names += ["recently-viewed"] + ["buy-again"] * (cases.users is not None)
+    names = baseline_names(trained.rules, cases.users is not None)
+    if trained.bestsellers is None:
+        names.remove("bestsellers")
     counts = trained.popularity.astype(np.float32)
     state = {
         "counts": counts,

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from nextitem.base.console import notes
 from nextitem.base.errors import InputError, some
 from nextitem.base.fingerprints import fingerprint
 from nextitem.base.settings import Values
@@ -21,13 +22,14 @@ from nextitem.base.storage import (
     write_json,
     write_manifest,
 )
+from nextitem.data.archive import Archive
 from nextitem.data.arrays import NO_ITEMS, Ragged
 from nextitem.data.customers import Customers
 from nextitem.data.dates import date_text
 from nextitem.data.labels import Labels
 from nextitem.data.log import Log
 from nextitem.data.met import Met
-from nextitem.data.model_files import EXCLUSIONS, ITEMS, MANIFEST, NAMES, PARTS, USERS, WEIGHTS
+from nextitem.data.model_files import ARCHIVE, EXCLUSIONS, ITEMS, MANIFEST, NAMES, PARTS, USERS, WEIGHTS
 from nextitem.data.split import Rules, Split, View
 from nextitem.models import model_class, model_files
 from nextitem.models.base import Model
@@ -67,6 +69,7 @@ class Trained:
     version: str | None = None  # of the nextitem that trained it; format version 1 has none
     updates: int = 0  # since it was fitted
     bestsellers: np.ndarray | None = None  # that baseline's scores on the same events, to compare the model with
+    archive: Archive | None = None
 
     @classmethod
     def of(cls, name: str, model: Model, view: View, blank: np.ndarray, split: Split, record: dict[str, Any]) -> Self:
@@ -139,6 +142,11 @@ class Trained:
             "sha256": {name: digest(folder / name) for name in (*PARTS, EXCLUSIONS)},
         }
         write_manifest(folder / MANIFEST, manifest)
+        if self.archive:
+            try:
+                add_archive(folder, self.archive)
+            except InputError as error:
+                notes.warning("%s The saved copy answers queries, but cannot be updated.", error)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -174,6 +182,7 @@ class Trained:
             version=manifest.get("version"),
             updates=manifest.get("updates", 0),
             bestsellers=arrays.get("bestsellers"),
+            archive=Archive(folder.absolute() / ARCHIVE, manifest["archive"]) if "archive" in manifest else None,
         )
         if f"{_RECORDS}items" in arrays:
             trained = replace(trained, customers=Customers.of_records(Log.pop_from(arrays, _RECORDS)))
@@ -189,6 +198,12 @@ class Trained:
             met=Met.pop_from(arrays),
             labels=Labels.pop_from(arrays),
         )
+
+
+def add_archive(folder: Path, archive: Archive) -> None:
+    """To a saved model that nobody reads yet."""
+    (folder / ARCHIVE).write_bytes(archive.read())
+    write_manifest(folder / MANIFEST, read_manifest(folder / MANIFEST) | {"archive": archive.checksum})
 
 
 def _kinds(name: str, config: Values) -> list[str]:

@@ -12,6 +12,8 @@ from nextitem.base.locks import locked
 from nextitem.base.storage import read_json, read_manifest, scratch_for
 from nextitem.data.model_files import MANIFEST, METRICS
 from nextitem.data.swap import finish_swap, swap_together
+from nextitem.models.saved import add_archive
+from nextitem.pipeline.archiving import archive_of
 from nextitem.pipeline.check import check_dataset, check_evaluate
 from nextitem.pipeline.editing import Editor
 from nextitem.pipeline.entries import RUN_BLOCKS, Given, add_run, plan_run
@@ -56,6 +58,8 @@ def fit(path: Path, format_name: str, model: str, out: Path, given: Given, items
         summary, folder = read_json(summary_file), params.folders.model(run)
         if _trains_on_all_events(params, run, summary["protocol"]):
             train_on_all_events(params, run, work / "all-events", resume, quickly=True).save(folder)
+        if archive := archive_of(params, run, work / "all-events"):
+            add_archive(folder, archive)
         drafts = {name: folder / name for name in MODEL_FILES}
         drafts |= {name: work / "metrics" / "curves" / run / name for name in CURVES}
         drafts |= {METRICS: metrics_file, RANKS: ranks_file, SUMMARY: summary_file}

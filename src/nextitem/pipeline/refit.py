@@ -7,6 +7,7 @@ from nextitem.base.storage import scratch_for, staged_folder
 from nextitem.data.split import CONTENT
 from nextitem.features.catalogue import read_column
 from nextitem.models.saved import Trained
+from nextitem.pipeline.archiving import archive_of
 from nextitem.pipeline.params import Folders, Params
 from nextitem.pipeline.runner import STAGES, run_stage
 from nextitem.prepare.split import write_split
@@ -18,7 +19,8 @@ def refit_export(params: Params, run: str, out: Path) -> None:
     with scratch_for(out.with_name("inputs")) as work, kept_until_done(out.with_name(".nextitem-resume")) as resume:
         trained = train_on_all_events(params, run, work, resume)
         with staged_folder(out) as draft:
-            replace(trained, training=trained.training | {"run": run}).save(draft)
+            archive = archive_of(params, run, work)
+            replace(trained, training=trained.training | {"run": run}, archive=archive).save(draft)
 
 
 def train_on_all_events(params: Params, run: str, work: Path, resume: Path, quickly: bool = False) -> Trained:

@@ -7,14 +7,14 @@ from typing import Any
 from nextitem.base.errors import InputError, some
 from nextitem.base.locks import locked
 from nextitem.base.storage import read_manifest, scratch_for, write_json
-from nextitem.data.model_files import EXCLUSIONS, MANIFEST, METRICS, OTHER_SEEDS, PARTS, VALIDATION
+from nextitem.data.model_files import ARCHIVE, EXCLUSIONS, MANIFEST, METRICS, OTHER_SEEDS, PARTS, VALIDATION
 from nextitem.data.swap import finish_swap, swap_together
 from nextitem.models.saved import Trained
 from nextitem.training.outputs import CURVES
 
 SUMMARY = "data.json"
 RANKS = "test.safetensors"
-MODEL_FILES = (MANIFEST, *PARTS, EXCLUSIONS, OTHER_SEEDS, VALIDATION)
+MODEL_FILES = (MANIFEST, *PARTS, EXCLUSIONS, ARCHIVE, OTHER_SEEDS, VALIDATION)
 OUTPUTS = (*MODEL_FILES, METRICS, SUMMARY, *CURVES, RANKS)
 
 

@@ -42,6 +42,7 @@ class Source:
         self.unreadable_values: Counter[str] = Counter()  # by column; these count as missing
         self.unused_columns: list[str] = []
         self.applied: set[str] = set()  # the settings that a reader has had a use for
+        self.date_orders: set[str | None] = set()  # of the files with times
         roots = [path] if path.exists() else sorted(map(Path, glob(str(path), recursive=True)))  # noqa: PTH207
         self.names = {file: str(file) for root in roots for file in _walk(root)}
         self.named_directly = [root for root in roots if root.is_file() and not ARCHIVE.search(root.name)]

@@ -31,6 +31,7 @@ _DATES = [
     (r"[A-Za-z]{3,9} \d\d?(,? )\d{4}", r"%B %d\1%Y"),
 ]
 _FRACTIONS = {0: "", 4: ".%3f", 7: ".%6f"}  # by length; polars reads these several times faster than %.f
+_DAY_OR_MONTH = r"^\D*\d\d?[-/.]\d\d?[-/.]"
 _WEEKDAY = re.compile(r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*(,? )")
 _CLOCK = re.compile(
     r"(?P<gap>T|,? +| at )(?:\d\d?:\d\d(?P<seconds>:\d\d(?P<fraction>\.\d+)?)?|(?P<compact>\d{6}))"
@@ -151,6 +152,14 @@ def _pattern(value: str) -> str | None:
     return None
 
 
+def date_order_of(sheet: Sheet, column: str, settings: ColumnSettings) -> str | None:
+    """Whether a column that has been read gives the day or the month first. None where its year comes first."""
+    text = sheet[column]
+    if settings.time_format or text.dtype != pl.String or not text.head(100).str.contains(_DAY_OR_MONTH).any():
+        return None
+    return _date_order(sheet, column, settings.date_order)
+
+
 def _date_order(sheet: Sheet, column: str, given: str | None) -> str:
     """A number above 12 can only be a day. The user's order settles the files that have no such number."""
     text, over_twelve = sheet[column], r"(1[3-9]|[23]\d)"
@@ -159,7 +168,7 @@ def _date_order(sheet: Sheet, column: str, given: str | None) -> str:
     if day_first.any() == month_first.any():
         if given:
             return given
-        doubtful = month_first if month_first.any() else text.str.contains(r"^\D*\d\d?[-/.]\d\d?[-/.]")
+        doubtful = month_first if month_first.any() else text.str.contains(_DAY_OR_MONTH)
         doubt = "has the month first, while other rows have the day" if month_first.any() else "may have day or month"
         sheet.refuse(doubtful, column, f"{doubt} first. Set columns.date_order to day-first or month-first")
     return "day-first" if day_first.any() else "month-first"

@@ -1,14 +1,13 @@
 """The weekly job: choose the best run, train it on all events, write its lists, and publish both."""
 
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from nextitem.base.storage import digest, read_json, read_manifest, write_json, write_manifest
 from nextitem.data.model_files import MANIFEST
 from nextitem.export.settings import ExportSettings
 from nextitem.pipeline.params import Params
 from nextitem.pipeline.stage import Call, Output, stage
-from nextitem.ranking.rules import RuleSettings
 
 _BUILT = "data/{dataset}/exports/{name}"
 _PUBLISHED = ("choice.json", "model", "lists")
@@ -69,13 +68,9 @@ def refit(call: Call) -> None:
 @stage("exports", params=[], deps=[], outs=[f"{_BUILT}/stock.json"], always=True)
 def stock(call: Call) -> None:
     """Note the ids of the export's stock list, if it has one."""
-    ids = None
-    if (path := _settings(call).allowed) is not None:
-        from nextitem.serving.id_files import read_allowed
+    from nextitem.pipeline.export_lists import read_stock
 
-        columns = call.params.dataset(call.dataset).columns or {}
-        ids = sorted(set(read_allowed(Path(path), columns.get("item"))))
-    write_json(call.out, ids)
+    write_json(call.out, read_stock(call.params, _settings(call)))
 
 
 @stage(
@@ -86,14 +81,10 @@ def stock(call: Call) -> None:
 )
 def export(call: Call) -> None:
     """Write a list for every user or session, and one for every item."""
-    from nextitem.serving.all_lists import write_all_lists
-    from nextitem.serving.business_rules import BusinessRules
+    from nextitem.pipeline.export_lists import write_export_lists
 
-    settings = _settings(call)
-    rules = settings.model_dump(include=set(RuleSettings.model_fields))
-    rules["allowed"] = read_json(_built(call) / "stock.json")
-    options = settings.k, cast(BusinessRules, rules), settings.format
-    write_all_lists(_built(call) / "model", call.data / "sessions", *options, call.out)
+    ids = read_json(_built(call) / "stock.json")
+    write_export_lists(_built(call) / "model", call.data / "sessions", _settings(call), ids, call.out)
 
 
 # An experiment publishes nothing, yet DVC records the stage as done, so the next `dvc repro` must not skip it.
