@@ -62,7 +62,9 @@ def test_new_items_stay_out_where_the_log_has_none_and_come_in_on_request(tmp_pa
     newest = f"p{16 * THEMES + 3}"
     fit(log, "table", "cascade", tmp_path / "model", ["train.epochs=1"])
     assert newest not in nextitem.load(tmp_path / "model").items
-    fit(log, "table", "cascade", tmp_path / "model", ["train.epochs=1", "train.cold_items=true", "model.min_cases=1000"])
+    fit(
+        log, "table", "cascade", tmp_path / "model", ["train.epochs=1", "train.cold_items=true", "model.min_cases=1000"]
+    )
     assert read_json(tmp_path / "model/model.json")["training"]["trees"] == 0
     assert int(nextitem.load(tmp_path / "model").recommend([newest], exclude_seen=True)[0].item[1:]) % THEMES == 3
 

@@ -20,7 +20,7 @@ class Validation(NamedTuple):
     cases: Queries
     rankings: Sequence[Arrays]  # each source's `items`, `scores` and `ranks`, the best source first
     monitor: str  # the name of the metric
-    metric: Callable[[Ragged], float]  # from the ranks of each case's targets
+    metric: Callable[[Ragged], np.ndarray]  # for each case, from the ranks of its targets
     times: np.ndarray | None = None  # of each case's targets, to put the cases in order
 
 

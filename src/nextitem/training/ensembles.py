@@ -53,7 +53,11 @@ def train_ensemble(
     times = None
     if split.log.times is not None and not split.impressions:
         times = split.log.times[split.is_case & (split.part == VALID)][targets.offsets[:-1]]
-    validation = Validation(cases, rankings, settings.monitor, settings.metric_of, times)
+
+    def metric(ranks: Ragged) -> np.ndarray:
+        return per_query_at(ranks, [settings.cutoff])[settings.monitor]
+
+    validation = Validation(cases, rankings, settings.monitor, metric, times)
     holdout = model.learn_from(sources, inputs, validation, settings.seed)
     if settings.refit:
         inputs = features.inputs("refit")

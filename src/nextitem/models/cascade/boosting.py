@@ -16,6 +16,7 @@ Describe = Callable[[np.ndarray], tuple[Ragged, np.ndarray]]  # from the numbers
 
 _CHUNK = 4096
 _PATIENCE = 20
+_FOLDS = 5
 _RIDGE = 10
 _ALWAYS_KEPT = 10  # of a case's wrong candidates; the one at place p is kept with the chance _ALWAYS_KEPT / p
 
@@ -137,6 +138,18 @@ def learn_trees(
         callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False), lightgbm.record_evaluation(history)],
     )
     return Trees.of(booster.dump_model()["tree_info"], slopes), history["valid_0"]["loss"]
+
+
+def cross_validate_slopes(cases: Queries, rows: np.ndarray, describe: Describe, linear: Sequence[int]) -> np.ndarray:
+    """The ranks of these cases' targets, each fifth under a linear model that has learned from the other four."""
+    assert cases.targets
+    random = np.random.default_rng(0)
+    ranks = []
+    for fold in np.array_split(rows, _FOLDS):
+        examples = _Examples(cases, rows[~np.isin(rows, fold)], describe, random)
+        slopes = examples.slopes(linear if len(examples.sizes) else ())
+        ranks.append(rerank(Trees.of([], slopes), *describe(fold), cases.targets.take(fold)))
+    return np.concatenate(ranks)
 
 
 def oldest_first(cases: Queries, chronological: bool, times: np.ndarray | None) -> np.ndarray:

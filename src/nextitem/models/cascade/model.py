@@ -30,7 +30,7 @@ from nextitem.models.terms import Terms
 from nextitem.ranking.ranker import KEPT_CANDIDATES, best, restrict
 
 _HOLDOUT_SHARE = 0.2
-_MANY = 1000
+_DECISIVE_HOLDOUT = 1000  # cases
 _MOST_EASE_ITEMS = 15_000  # its time grows with their cube
 _MOST_ACTIONS = 12
 _features = cache(Features)  # laying out the columns takes as long as describing a query
@@ -104,7 +104,8 @@ class Cascade(Ensemble):
         )
 
     def learn_from(self, sources: Sequence[Trained], inputs: Inputs, validation: Validation, seed: int) -> Holdout:
-        from nextitem.models.cascade.boosting import learn_trees, oldest_first, rerank  # serving needs no optimiser
+        # Here, since serving needs no optimiser.
+        from nextitem.models.cascade.boosting import cross_validate_slopes, learn_trees, oldest_first, rerank
 
         signals = inputs.view.signals | ({"words"} if inputs.content.words else set())
         recorded = {
@@ -136,18 +137,26 @@ class Cascade(Ensemble):
         targets = cases.targets.take(holdout)
         reranked = rerank(trees, *describe(holdout), targets)
         before, after = (metric(Ragged(targets.offsets, each)) for each in (ranks, reranked))
-        notes.info("On the newest fifth of validation, re-ranking takes %s from %.4f to %.4f.", monitor, before, after)
-        gain = (after - before) * len(holdout)
-        wanted = cases.targets.take(training)
-        if gain <= 0 and len(holdout) < _MANY <= len(wanted.values) and len(trees.leaves):
-            # So few cases often mislead. The linear model cannot overfit so many targets, so its own cases count too.
-            linear = rerank(trees.linear_part(), *describe(training), wanted)
-            first = rankings[0]["ranks"][cases.targets.positions(training)]
-            gain += (metric(Ragged(wanted.offsets, linear)) - metric(Ragged(wanted.offsets, first))) * len(training)
-        if gain > 0:
+        notes.info(
+            "On the newest fifth of validation, re-ranking takes %s from %.4f to %.4f.",
+            monitor,
+            before.mean(),
+            after.mean(),
+        )
+        if len(holdout) >= _DECISIVE_HOLDOUT:
+            gains = after.mean() > before.mean()
+        else:
+            # So few cases often mislead either way. A gain must be clear, there or for the linear model on all cases.
+            gains = _is_clear(after - before)
+            if not gains:
+                offsets = cases.targets.take(rows).offsets
+                first = rankings[0]["ranks"][cases.targets.positions(rows)]
+                linear = cross_validate_slopes(cases, rows, describe, self.features.linear)
+                gains = _is_clear(metric(Ragged(offsets, linear)) - metric(Ragged(offsets, first)))
+        if gains and len(trees.leaves):
             self.trees, ranks = trees, reranked
         else:
-            notes.warning("The ranker gains nothing on validation, %s.", fallback)
+            notes.warning("The ranker shows no clear gain on validation, %s.", fallback)
         return Holdout(holdout, ranks, min(losses, default=0), {"trees": len(self.trees.leaves)})
 
     def assemble(self, sources: Sequence[Trained], inputs: Inputs) -> np.ndarray:
@@ -232,3 +241,8 @@ class Cascade(Ensemble):
             model = kind(kind.config_class().parse("model", values), replace(self.sizes, items=int(items[number])))
             model.restore(part(f"source{number}"))
             self.sources.append(Source(model, state[f"blanks.{number}"], self.sizes.items))
+
+
+def _is_clear(gains: np.ndarray) -> bool:
+    """A one-sided test at 5% that the cases' mean gain is above zero."""
+    return len(gains) > 1 and bool(gains.mean() > 1.645 * gains.std(ddof=1) / len(gains) ** 0.5)

@@ -42,9 +42,6 @@ class Trees(NamedTuple):
         thresholds = np.where(nearest > bounds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
         return cls(features, thresholds, leaves, slopes.astype(np.float32))
 
-    def linear_part(self) -> Self:
-        return self.of([], self.slopes)
-
     def predict(self, rows: np.ndarray) -> np.ndarray:
         if len(rows) < 4096:
             return _walk(rows, *self)
