@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= $(if $(shell command -v python3.13),python3.13,python3)
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
 .PHONY: repro test quick samples
@@ -24,8 +24,8 @@ samples: .venv/installed
 	cd samples && ../.venv/bin/dvc repro
 
 .venv/installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 14) else \
-		"nextitem needs Python 3.11 to 3.13. Name one, as in: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info[:2] == (3, 13) else \
+		"nextitem needs Python 3.13, the newest for which gensim has a build. Name it, as in: make PYTHON=python3.13")'
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --constraint constraints.txt --editable .
 	touch $@

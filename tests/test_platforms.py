@@ -71,7 +71,7 @@ def test_only_the_tests_install_the_test_tools(target, installs_test_tools):
     assert ("[dev]" in commands) == installs_test_tools
 
 
-@pytest.mark.parametrize(("minor", "allowed"), [(10, False), (11, True), (13, True), (14, False)])
+@pytest.mark.parametrize(("minor", "allowed"), [(12, False), (13, True), (14, False), (15, False)])
 def test_pip_and_make_allow_the_same_pythons(minor, allowed, tmp_path):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert (f"3.{minor}.1" in SpecifierSet(project["requires-python"])) == allowed
@@ -85,4 +85,4 @@ def test_pip_and_make_allow_the_same_pythons(minor, allowed, tmp_path):
     for name in "Makefile", "pyproject.toml", "constraints.txt":
         shutil.copy(ROOT / name, tmp_path)
     errors = run("make", f"PYTHON={sys.executable} {python}", cwd=tmp_path, ok=False).stderr
-    assert ("making the environment" if allowed else "needs Python 3.11 to 3.13") in errors
+    assert ("making the environment" if allowed else "needs Python 3.13") in errors
