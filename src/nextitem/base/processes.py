@@ -10,13 +10,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from nextitem.base.console import notes
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ def share_of(batch: np.ndarray) -> np.ndarray:
     return np.array_split(batch, min(count(), len(batch)))[rank() % len(batch)]
 
 
-def gather(value: Value) -> list[Value]:
+def gather[Value](value: Value) -> list[Value]:
     """Each process's value, in order of rank."""
     values: list[Any] = [value] * count()
     if count() > 1:

@@ -18,12 +18,9 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import quote, unquote
 
 from nextitem.data.model_files import MANIFEST
-
-Value = TypeVar("Value")
 
 _SWAP = ".nextitem-swap"
 _GRACE_SECONDS = 0.1
@@ -92,7 +89,7 @@ def finish_swap(paths: Collection[Path], home: Path) -> None:
     shutil.rmtree(swap)
 
 
-def read_whole(home: Path, read: Callable[[Path], Value]) -> Value:
+def read_whole[Value](home: Path, read: Callable[[Path], Value]) -> Value:
     """Call `read` on a model's folder, and again whenever a swap has come in between. This writes nothing."""
     current = home / _SWAP / "current"
     while True:

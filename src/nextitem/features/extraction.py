@@ -5,7 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,8 +20,6 @@ from nextitem.features.pictures import PictureError, decode, read_local
 from nextitem.features.resnet import PictureEncoder
 
 _BATCH = {"cpu": 4, "cuda": 128}
-Given = TypeVar("Given")
-Result = TypeVar("Result")
 
 
 class Failure(NamedTuple):
@@ -129,7 +127,7 @@ def encode_places(
     return results
 
 
-def _ahead(
+def _ahead[Given, Result](
     work: Callable[[Given], Result], inputs: Iterable[Given], threads: int
 ) -> Iterator[tuple[Given, Result | Failure]]:
     """Each input with its result, or the reason for having none. In order, and only a few ahead of the caller."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -36,8 +36,6 @@ from nextitem.models.base import Model
 from nextitem.models.counting.bestsellers import BestsellerConfig, Bestsellers
 from nextitem.models.inputs import Inputs, Sizes
 from nextitem.ranking.ranker import Ranker
-
-Value = TypeVar("Value")
 
 _NOBODY = Log(np.zeros(1, np.int64), NO_ITEMS)
 _NO_LISTS = Ragged.of([])
@@ -231,7 +229,7 @@ def _restored(folder: Path, manifest: Values, arrays: Arrays) -> Model:
     return model
 
 
-def _fields(kind: Callable[..., Value], folder: Path, values: Values) -> Value:
+def _fields[Value](kind: Callable[..., Value], folder: Path, values: Values) -> Value:
     try:
         return kind(**values)
     except TypeError as error:

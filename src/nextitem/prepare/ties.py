@@ -53,7 +53,8 @@ def are_single_baskets(owners: np.ndarray, times: np.ndarray) -> bool:
 
 def has_returning_customers(sessions: np.ndarray, users: np.ndarray, times: np.ndarray) -> bool:
     """Whether each session is one basket, and a customer's earlier baskets are there to predict it from."""
-    return (users >= 0).mean() > 0.5 and are_single_baskets(sessions, times) and not are_single_baskets(users, times)
+    are_known = bool((users >= 0).mean() > 0.5)
+    return are_known and are_single_baskets(sessions, times) and not are_single_baskets(users, times)
 
 
 class EventHashes:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from threading import Event
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from nextitem.base.console import notes
 from nextitem.base.errors import InputError
@@ -12,12 +12,10 @@ from nextitem.data.model_files import EXCLUSIONS, MANIFEST, PARTS, release_of
 from nextitem.serving.http.metrics import Metrics
 from nextitem.serving.http.served_model import ServedModel
 
-Value = TypeVar("Value")
-
 _POLL_SECONDS = 0.5
 
 
-class _Source(Generic[Value]):
+class _Source[Value]:
     """Something that is read from files, and read again when any of them changes."""
 
     def __init__(self, files: list[Path], read: Callable[[], Value]) -> None:
