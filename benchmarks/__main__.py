@@ -94,6 +94,22 @@ def shop_signals_command(
         shop_signals.report(path, range(seeds), settings or [], Path(work))
 
 
+@app.command("updating")
+def updating_command(
+    path: Path,
+    time: Annotated[str, typer.Option(help="The column of the events' times.")] = "time",
+    model: str = "cascade",
+    end: Annotated[float, typer.Option(min=0.5, max=1, help="The share of the log to use.")] = 1,
+    seeds: int = 1,
+    settings: Annotated[list[str] | None, typer.Option("--set")] = None,
+) -> None:
+    """`update`, once and 14 times in a row, beside a stale model and a full `fit`."""
+    from benchmarks import updating
+
+    with TemporaryDirectory() as work:
+        updating.report(path, time, model, end, range(seeds), settings or [], Path(work))
+
+
 @app.command("cascade")
 def cascade_command(path: Path, format: str = "sessions", seeds: int = 3, first_seed: int = 0) -> None:
     """What each part of cascade adds."""
