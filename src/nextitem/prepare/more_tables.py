@@ -56,10 +56,7 @@ def add_files(folder: Path, source: Source, format_name: str) -> Added:
     if arrived.is_empty() and listed is None and not source.all(*SIDE_FILES):
         dropped = f" Rows dropped: {dict(source.dropped)}." if source.dropped else ""
         raise InputError(f"{source.path} holds no events.{dropped}")
-    from_events = merge_items([seen.to_frame()])
-    if tables.item_columns is not None and len(seen):
-        from_events = with_event_values(from_events, arrived, tables.item_columns, source.settings, {})
-    items = add_items(saved_items, listed, from_events)
+    items = add_items(saved_items, listed, _from_events(source, tables, seen, saved_items))
 
     saved_triples = given_triples(triples, saved_items)
     more = [piece.select(*TRIPLES) for piece in (*tables.triples, *read_triples(source, items["item"]))]
@@ -76,6 +73,17 @@ def add_files(folder: Path, source: Source, format_name: str) -> Added:
     is_changed = is_described_anew or len(events) > len(saved_events) or retired != facts.retired
     repeated = len(saved_events) + len(arrived) - len(events)
     return Added(events, len(saved_events), repeated, items, saved_items, is_changed)
+
+
+def _from_events(source: Source, tables: Tables, seen: pl.Series, saved: pl.DataFrame) -> pl.DataFrame:
+    """The items of the new events, with what the events' own columns tell of those that have gaps."""
+    items = merge_items([seen.to_frame()])
+    complete = saved.select(column for column in saved if column.count()).drop_nulls()["item"]
+    ids = tables.events["item"].cast(pl.String)
+    tables = tables.with_rows(ids.is_in(seen.implode()) & ~ids.is_in(complete.implode()))
+    if tables.item_columns is None or tables.events.is_empty():
+        return items
+    return with_event_values(items, tables.events, tables.item_columns, source.settings, {})
 
 
 def _listed(source: Source, tables: Tables, known: pl.Series) -> tuple[pl.DataFrame | None, pl.Series | None]:

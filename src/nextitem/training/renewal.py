@@ -1,8 +1,9 @@
 """A saved model, brought up to a split that has newer events. Nothing is chosen again."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,51 +18,71 @@ from nextitem.training.fitting import fit_model, has_epochs
 from nextitem.training.settings import TrainSettings
 
 
-@dataclass(frozen=True)
 class Renewal:
-    old: Trained
-    split: Split  # it holds nothing out
-    is_new: np.ndarray  # for each of its events
-    features: Mapping[str, Path]
-    has_cold_items: bool  # some have joined the catalogue without an event
+    """Takes a model, and each of its sources, from what it has saved to all events.
+
+    Args:
+        old: The saved model.
+        split: All events. It holds nothing out.
+        is_new: For each of those, whether the saved model lacks it.
+        features: The folder of each feature, by its name.
+        has_cold_items: Whether any item has joined the catalogue without an event.
+    """
+
+    def __init__(
+        self, old: Trained, split: Split, is_new: np.ndarray, features: Mapping[str, Path], has_cold_items: bool
+    ) -> None:
+        self._old = old
+        self._split = split
+        self._is_new = is_new
+        self._features = features
+        self._has_cold_items = has_cold_items
+        self._shared: dict[tuple[Any, ...], Inputs] = {}
 
     def of(self, recipe: Values) -> Trained:
         """`recipe` has the run's `features` and `train` settings, and the same for each of its `sources`."""
-        old = self.old
+        old = self._old
         model = old.model
-        if not isinstance(model, Cascade):
-            return self._renewed(model, old.blank, recipe)
-        pairs = zip(model.sources, recipe["sources"], strict=True)
-        sources = [self._renewed(source.model, source.blank, each) for source, each in pairs]
-        inputs, _ = self._inputs(recipe, any((source.popularity == 0).any() for source in sources))
-        inputs = replace(inputs, content=_as_learned(inputs.content, model.names.get("contents", [])))
-        blank = model.assemble(sources, inputs)
-        return Trained.of(old.name, model, inputs.view, blank, self.split, old.training)
+        if isinstance(model, Cascade):
+            sources = []
+            for source, own in zip(model.sources, recipe["sources"], strict=True):
+                renewed, inputs = self._renewed(source.model, source.blank, own)
+                view = inputs.view
+                sources.append(
+                    Trained(own["model"], renewed, view.item_ids, view.popularity, view.rules, {}, inputs.blank)
+                )
+            inputs, _ = self._inputs(recipe, any((source.popularity == 0).any() for source in sources))
+            inputs = replace(inputs, content=_as_learned(inputs.content, model.names["contents"]))
+            blank = model.assemble(sources, inputs)
+        else:
+            model, inputs = self._renewed(model, old.blank, recipe)
+            blank = inputs.blank
+        return Trained.of(old.name, model, inputs.view, blank, self._split, old.training)
 
     def _inputs(self, recipe: Values, cold_items: bool) -> tuple[Inputs, TrainSettings]:
         settings = TrainSettings.parse("train", recipe["train"], {"cold_items": cold_items})
-        folders = [self.features[name] for name in recipe["features"]]
-        return RunFeatures(recipe["model"], self.split, folders, settings).inputs("refit"), settings
+        key = *recipe["features"], cold_items, settings.shuffle, settings.seed
+        if key not in self._shared:
+            folders = [self._features[name] for name in recipe["features"]]
+            self._shared[key] = RunFeatures(recipe["model"], self._split, folders, settings).inputs("refit")
+        return self._shared[key], settings
 
-    def _renewed(self, model: Model, blank: np.ndarray, recipe: Values) -> Trained:
-        old = self.old
+    def _renewed(self, model: Model, blank: np.ndarray, recipe: Values) -> tuple[Model, Inputs]:
         kind = type(model)
-        popularity = old.popularity[: model.sizes.items]
+        popularity = self._old.popularity[: model.sizes.items]
         cold_items = recipe["train"]["cold_items"] or bool((popularity == 0).any())
-        if self.has_cold_items and recipe["features"] and not (has_epochs(kind) or recipe["chose_cold_items"]):
+        if self._has_cold_items and recipe["features"] and not (has_epochs(kind) or recipe["chose_cold_items"]):
             cold_items = True  # the fit left them out only because there were hardly any
         inputs, settings = self._inputs(recipe, cold_items)
-        if has_epochs(kind):
-            from nextitem.training.onward import train_onward  # imports torch
+        if not has_epochs(kind):
+            return fit_model(kind, model.config, inputs, settings, epochs=0).model, inputs
+        from nextitem.training.onward import train_onward  # imports torch
 
-            numbers = {item: number for number, item in enumerate(old.item_ids[: model.sizes.items])}
-            rows = np.array([numbers.get(item, -1) for item in inputs.view.item_ids])
-            rows[np.isin(rows, blank)] = -1
-            events = np.append(popularity, 0)[rows]
-            model = train_onward(model, rows, events, self.split, self.is_new, inputs, settings)
-        else:
-            model = fit_model(kind, model.config, inputs, settings, 0).model
-        return Trained.of(recipe["model"], model, inputs.view, inputs.blank, self.split, old.training)
+        numbers = {item: number for number, item in enumerate(self._old.item_ids[: model.sizes.items])}
+        rows = np.array([numbers.get(item, -1) for item in inputs.view.item_ids])
+        rows[np.isin(rows, blank)] = -1
+        events = np.append(popularity, 0)[rows]
+        return train_onward(model, rows, events, self._split, self._is_new, inputs, settings), inputs
 
 
 def _as_learned(content: Content, names: list[str]) -> Content:
