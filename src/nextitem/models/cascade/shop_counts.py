@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextitem.data.arrays import changes, offsets_of
+from nextitem.base.jit import njit
+from nextitem.data.arrays import changes, offsets_of, stable_order
 from nextitem.data.customers import by_customer
 from nextitem.data.log import Log
 from nextitem.data.split import View
@@ -81,16 +82,62 @@ def _buyers_and_purchases(sales: Log, items: int) -> tuple[np.ndarray, np.ndarra
 
 def _following(log: Log, is_sale: np.ndarray, items: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Co-visitation among the newest events: towards sales, and weighted by the time between the two events."""
-    events = np.arange(max(0, len(log) - _NEWEST_EVENTS), len(log))
-    sequences, times = log.sequences, np.arange(len(log)) if log.times is None else log.times
-    first = np.concatenate([events[:-step] for step in range(1, _REACH + 1)])
-    second = np.concatenate([events[step:] for step in range(1, _REACH + 1)])
-    together = sequences[first] == sequences[second]
-    first, second = first[together], second[together]
-    gaps = np.abs(times[second] - times[first])
-    usual_gap = np.median(gaps[gaps > 0]) if gaps.any() else 1
-    keys, places = np.unique(log.items[first].astype(np.int64) * items + log.items[second], return_inverse=True)
-    sums = [np.bincount(places, weights) for weights in (is_sale[second] / (second - first), np.exp(-gaps / usual_gap))]
-    owners, followers = np.divmod(keys, items)
-    pairs = np.stack(sums, 1) / (np.bincount(log.items[events], minlength=items)[owners, None] + 2)
-    return offsets_of(np.bincount(owners, minlength=items)), followers.astype(np.int32), pairs.astype(np.float32)
+    start = max(0, len(log) - _NEWEST_EVENTS)
+    sequences = log.sequences[start:]
+    newest = log.items[start:]
+    times = np.arange(len(newest)) if log.times is None else log.times[start:]
+    gaps = []
+    for step in range(1, _REACH + 1):
+        are_apart = (sequences[step:] == sequences[:-step]) & (times[step:] != times[:-step])
+        gaps.append(np.abs(times[step:][are_apart] - times[:-step][are_apart]))
+    usual_gap = np.median(np.concatenate(gaps)) if any(map(len, gaps)) else 1.0
+    by_item = offsets_of(np.bincount(newest, minlength=items)), stable_order(newest)
+    return _follow(newest, sequences, times, is_sale[start:], by_item, usual_gap)
+
+
+@njit(cache=True)
+def _follow(
+    items: np.ndarray,
+    sequences: np.ndarray,
+    times: np.ndarray,
+    is_sale: np.ndarray,
+    by_item: tuple[np.ndarray, np.ndarray],
+    usual_gap: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each item's followers, ascending, with the FOLLOWING_FACTS of each."""
+    event_offsets, events = by_item
+    total = event_offsets[1:] - event_offsets[:-1]
+    room = np.minimum(total * _REACH, len(total)).sum()
+    rows = np.zeros(len(total) + 1, np.int64)
+    followers = np.empty(room, np.int32)
+    pairs = np.empty((room, len(FOLLOWING_FACTS)), np.float32)
+    sold = np.zeros(len(total))
+    close = np.zeros(len(total))
+    is_met = np.zeros(len(total), np.bool_)
+    for item in range(len(total)):
+        end = rows[item]
+        for event in events[event_offsets[item] : event_offsets[item + 1]]:
+            for later in range(event + 1, min(len(items), event + _REACH + 1)):
+                if sequences[later] != sequences[event]:
+                    break
+                other = items[later]
+                if not is_met[other]:
+                    is_met[other] = True
+                    followers[end] = other
+                    end += 1
+                gap = abs(times[later] - times[event])
+                sold[other] += is_sale[later] / (later - event)
+                close[other] += np.exp(-gap / usual_gap) if gap else 1
+        if (end - rows[item]) * 32 > len(total):  # quicker than sorting
+            followers[rows[item] : end] = np.flatnonzero(is_met)
+        else:
+            followers[rows[item] : end].sort()
+        for place in range(rows[item], end):
+            other = followers[place]
+            pairs[place, 0] = sold[other] / (total[item] + 2)
+            pairs[place, 1] = close[other] / (total[item] + 2)
+            sold[other] = 0
+            close[other] = 0
+            is_met[other] = False
+        rows[item + 1] = end
+    return rows, followers[: rows[-1]].copy(), pairs[: rows[-1]].copy()
