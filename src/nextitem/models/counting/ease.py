@@ -9,12 +9,13 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from nextitem.base.errors import InputError
+from nextitem.base.jit import njit
 from nextitem.data.queries import Queries
 from nextitem.models.base import HistoryConfig, Model, Profile, Range
 from nextitem.models.inputs import Inputs
 
 _COPIES = 3  # of the items x items matrix, at the peak: solving, saving and loading
-_BLOCK = 1024
+_BLOCK = 64
 
 
 class Config(HistoryConfig):
@@ -46,16 +47,18 @@ class EASE(Model):
                 "Raise split.min_item_count, or use decay-knn."
             )
         seen = sparse.csr_array((np.ones(len(log), np.float32), (log.sequences, log.items))).sign()
-        by_item, gram = seen.T.tocsr(), np.empty((items, items), np.float32)
-        for first in range(0, items, _BLOCK):
-            gram[first : first + _BLOCK] = (by_item[first : first + _BLOCK] @ seen).toarray()
+        seen.sort_indices()
+        gram = np.zeros((items, items), np.float32)
+        by_item = seen.tocsc()
+        _count_pairs((seen.indptr, seen.indices), (by_item.indptr, by_item.indices), gram)
         gram[np.diag_indices(items)] += self.config.l2
         factor, failed = lapack.spotrf(gram.T, overwrite_a=True)
         if failed:
             raise InputError("ease cannot solve its regression on this data. Raise model.l2.")
-        inverse = lapack.spotri(factor, overwrite_c=True)[0].T  # one triangle
+        self.weights = inverse = lapack.spotri(factor, overwrite_c=True)[0].T  # the lower triangle
         diagonal = inverse.diagonal().copy()
-        self.weights = inverse + inverse.T
+        for first in range(0, items, _BLOCK):  # a whole transposition would miss the cache at every cell
+            inverse[: first + _BLOCK, first : first + _BLOCK] += inverse[first : first + _BLOCK, : first + _BLOCK].T
         self.weights /= -diagonal
         np.fill_diagonal(self.weights, 0)
 
@@ -66,3 +69,16 @@ class EASE(Model):
         kept = len(ages) - 1 - latest
         entries = (self.config.decay ** ages[kept]).astype(np.float32), (history.owners[kept], history.values[kept])
         out[:] = (sparse.csr_array(entries, shape=out.shape[::-1]) @ self.weights).T
+
+
+@njit(cache=True)
+def _count_pairs(by_sequence: tuple[np.ndarray, ...], by_item: tuple[np.ndarray, ...], gram: np.ndarray) -> None:
+    """Fill the lower triangle, which is all that the solver reads. Each sequence's items are ascending."""
+    offsets, items = by_sequence
+    visit_offsets, sequences = by_item
+    for item in range(len(visit_offsets) - 1):
+        for sequence in sequences[visit_offsets[item] : visit_offsets[item + 1]]:
+            for other in items[offsets[sequence] : offsets[sequence + 1]]:
+                if other > item:
+                    break
+                gram[item, other] += 1
