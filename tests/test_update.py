@@ -151,6 +151,24 @@ def test_an_items_file_adds_and_changes_items_and_only_a_whole_one_retires_any(s
     assert nextitem.update(saved, items=few)["retired_items"] == 1
 
 
+@pytest.mark.slow
+def test_a_cascade_carries_ease_over_until_the_log_has_grown(tmp_path):
+    sources = {"sources": ["vstan", "ease"], "min_cases": 50, "trees": 10}
+    before = nextitem.fit(visits(), model="cascade", out=tmp_path, settings={"model": sources})
+
+    def ease(model, items):
+        weights = model.trained.model.sources[1].model.weights
+        return weights[np.ix_(*[model.numbers.find_all(items)] * 2)]
+
+    nextitem.update(tmp_path, next_day())
+    after = nextitem.load(tmp_path)
+    assert after.items[:40] != before.items
+    assert np.array_equal(ease(after, before.items), ease(before, before.items))
+    assert "p99" in first(after, ["p3"], 5)
+    nextitem.update(tmp_path, next_day().with_columns(pl.col("time") + 50_000, session="later" + pl.col("session")))
+    assert ease(nextitem.load(tmp_path), ["p3", "p99"])[0, 1] > 0.1
+
+
 def test_a_days_dates_are_read_in_the_order_that_the_log_showed(tmp_path):
     def spelt(events):
         return events.with_columns(pl.from_epoch("time").dt.strftime("%d/%m/%Y %H:%M:%S"))

@@ -11,11 +11,17 @@ from nextitem.base.settings import Values
 from nextitem.data.split import Split
 from nextitem.models.base import Model
 from nextitem.models.cascade.model import Cascade
+from nextitem.models.counting.ease import EASE
 from nextitem.models.inputs import Content, Inputs
 from nextitem.models.saved import Trained
 from nextitem.training.features import RunFeatures
 from nextitem.training.fitting import fit_model, has_epochs
 from nextitem.training.settings import TrainSettings
+
+# EASE's time grows with the cube of the items, and a day hardly moves its weights. Unless it is a cascade's best source,
+# it is solved again only when this share of the events has come since.
+_SOLVED_AFTER = 0.1
+_UNSOLVED = "events_since_solved"
 
 
 class Renewal:
@@ -42,22 +48,26 @@ class Renewal:
     def of(self, recipe: Values) -> Trained:
         """`recipe` has the run's `features` and `train` settings, and the same for each of its `sources`."""
         old = self._old
-        model = old.model
-        if isinstance(model, Cascade):
-            sources = []
-            for source, own in zip(model.sources, recipe["sources"], strict=True):
-                renewed, inputs = self._renewed(source.model, source.blank, own)
-                view = inputs.view
-                sources.append(
-                    Trained(own["model"], renewed, view.item_ids, view.popularity, view.rules, {}, inputs.blank)
-                )
-            inputs, _ = self._inputs(recipe, any((source.popularity == 0).any() for source in sources))
-            inputs = replace(inputs, content=_as_learned(inputs.content, model.names["contents"]))
-            blank = model.assemble(sources, inputs)
-        else:
-            model, inputs = self._renewed(model, old.blank, recipe)
-            blank = inputs.blank
-        return Trained.of(old.name, model, inputs.view, blank, self._split, old.training)
+        if not isinstance(old.model, Cascade):
+            model, inputs = self._renewed(old.model, old.blank, recipe)
+            return Trained.of(old.name, model, inputs.view, inputs.blank, self._split, old.training)
+
+        unsolved = old.training.get(_UNSOLVED, 0) + int(self._is_new.sum())
+        if unsolved > _SOLVED_AFTER * len(self._is_new):
+            unsolved = 0
+        sources: list[Trained] = []
+        for source, own in zip(old.model.sources, recipe["sources"], strict=True):
+            if unsolved and sources and isinstance(source.model, EASE):
+                model, inputs, blank = self._carried_over(source.model, source.blank, own)
+            else:
+                model, inputs = self._renewed(source.model, source.blank, own)
+                blank = inputs.blank
+            view = inputs.view
+            sources.append(Trained(own["model"], model, view.item_ids, view.popularity, view.rules, {}, blank))
+        inputs, _ = self._inputs(recipe, any((source.popularity == 0).any() for source in sources))
+        inputs = replace(inputs, content=_as_learned(inputs.content, old.model.names["contents"]))
+        blank = old.model.assemble(sources, inputs)
+        return Trained.of(old.name, old.model, inputs.view, blank, self._split, old.training | {_UNSOLVED: unsolved})
 
     def _inputs(self, recipe: Values, cold_items: bool) -> tuple[Inputs, TrainSettings]:
         settings = TrainSettings.parse("train", recipe["train"], {"cold_items": cold_items})
@@ -78,11 +88,25 @@ class Renewal:
             return fit_model(kind, model.config, inputs, settings, epochs=0).model, inputs
         from nextitem.training.onward import train_onward  # imports torch
 
-        numbers = {item: number for number, item in enumerate(self._old.item_ids[: model.sizes.items])}
-        rows = np.array([numbers.get(item, -1) for item in inputs.view.item_ids])
-        rows[np.isin(rows, blank)] = -1
+        rows = self._old_numbers(model, blank, inputs)
         events = np.append(popularity, 0)[rows]
         return train_onward(model, rows, events, self._split, self._is_new, inputs, settings), inputs
+
+    def _carried_over(self, old: EASE, blank: np.ndarray, recipe: Values) -> tuple[Model, Inputs, np.ndarray]:
+        """The same weights under the items' new numbers. Also gives the items that it leaves to the other sources."""
+        inputs, _ = self._inputs(recipe, recipe["train"]["cold_items"])
+        rows = self._old_numbers(old, blank, inputs)
+        model = EASE(old.config, inputs.sizes)
+        model.weights = np.empty((len(rows), len(rows)), np.float32)
+        for row, weights in zip(rows, model.weights, strict=True):
+            old.weights[row].take(rows, out=weights, mode="wrap")
+        return model, inputs, np.flatnonzero(rows < 0)
+
+    def _old_numbers(self, model: Model, blank: np.ndarray, inputs: Inputs) -> np.ndarray:
+        """For each item of the view its number in a saved model, or -1 if that knows nothing about it."""
+        numbers = {item: number for number, item in enumerate(self._old.item_ids[: model.sizes.items])}
+        rows = np.array([numbers.get(item, -1) for item in inputs.view.item_ids])
+        return np.where(np.isin(rows, blank), -1, rows)
 
 
 def _as_learned(content: Content, names: list[str]) -> Content:
