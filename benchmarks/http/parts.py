@@ -6,11 +6,11 @@ import shutil
 import statistics
 import sys
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
+from subprocess import Popen
 
 import nextitem
 from benchmarks.http.servers import CONNECTIONS, Load, Server, result_of, running
@@ -25,6 +25,7 @@ _PACED_RATES = (1000, 2000)
 _RELEASES = 10
 _LONG_LOAD = 200_000
 _FLOOD_CONNECTIONS = 1000
+_PROBES = 16
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def speed(setup: Setup) -> bool:
             row(model.name, workers, name, f"{load.rate:,.0f}", f"{ratio:.1f}", f"{cpu:.2f}", _latencies(load))
             loads.append(load)
 
-    header("Model", "Workers", "Offered a second", "Answered a second", "p50 / p90 / p99, ms")
+    header("Model", "Workers", "Aimed at, a second", "Answered a second", "p50 / p90 / p99, ms")
     for cells in paced:
         row(*cells)
     header("Model", "Workers", f"Same lists, of {_COMPARED:,}", "Same but for ties", "Largest difference of a score")
@@ -195,32 +196,40 @@ def memory(setup: Setup) -> bool:
 
 
 def overload(setup: Setup) -> bool:
-    """Far more connections than the queue holds, each asking again at once. One more times the refusals."""
+    """Far more connections than the queue holds, each asking again at once. A few more time the refusals."""
     bodies = setup.bodies("prefixes", setup.prefixes)
     columns = "Refused a second", "Lost", "A refusal, median / most, ms", "Afterwards: answered a second, refused"
     header("Model", "Workers", "Answered a second before", "Under overload", *columns)
     passed = True
     for model, workers in product(setup.models, setup.workers):
-        with running("ours", model, workers, bodies) as server, server.connect() as connection:
+        with running("ours", model, workers, bodies) as server:
             before = server.load(setup.seconds)
-            statuses: Counter[int] = Counter()
-            waits = []
             wrk = server.start_load(setup.seconds, connections=_FLOOD_CONNECTIONS)
-            while wrk.poll() is None:
-                started = time.monotonic()
-                status, _ = server.ask("/recommend", {"items": setup.prefixes[0]}, connection)
-                statuses[status] += 1
-                if status == 503:
-                    waits.append(1000 * (time.monotonic() - started))
-                time.sleep(0.02)
+            with ThreadPoolExecutor(_PROBES) as pool:
+                probes = [pool.submit(_probe, server, wrk, setup.prefixes[0]) for _ in range(_PROBES)]
+            timed = [answer for probe in probes for answer in probe.result()]
+            waits = [milliseconds for status, milliseconds in timed if status == 503]
             flood = result_of(wrk)
             time.sleep(1)
             after = server.load(setup.seconds)
         rates = (f"{rate:,.0f}" for rate in (before.rate, flood.rate, flood.refused / flood.seconds))
         refusal = f"{statistics.median(waits):.0f} / {max(waits):.0f}" if waits else "none timed"
         row(model.name, workers, *rates, flood.lost, refusal, f"{after.rate:,.0f}, {after.refused}")
-        passed &= statuses.keys() <= {200, 503} and flood.refused > 0 and not flood.lost + after.refused + after.lost
+        passed &= {status for status, _ in timed} <= {200, 503} and flood.refused > 0
+        passed &= not (flood.lost or after.refused or after.lost)
     return passed
+
+
+def _probe(server: Server, wrk: Popen[str], items: list[str]) -> list[tuple[int, float]]:
+    """The status and the milliseconds of each request, since wrk does not time refusals apart."""
+    timed = []
+    with server.connect() as connection:
+        while wrk.poll() is None:
+            time.sleep(random.uniform(0, 0.3))
+            started = time.monotonic()
+            status, _ = server.ask("/recommend", {"items": items}, connection)
+            timed.append((status, 1000 * (time.monotonic() - started)))
+    return timed
 
 
 PARTS = {"speed": speed, "releases": releases, "memory": memory, "overload": overload}

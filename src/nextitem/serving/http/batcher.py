@@ -16,7 +16,7 @@ from nextitem.serving.http.schemas import ExplainBody, RecommendBody
 from nextitem.serving.http.served_model import Answer, ServedModel, batch_key
 
 _IDLE_ROUNDS = 3  # a request takes as many to get from its socket to the queue
-_TURN_SECONDS = 0.05  # after this long no further batch starts until the loop has seen to its sockets
+_TURN_SECONDS = 0.1  # after this long no further batch starts until the loop has seen to its sockets
 
 
 class OverloadError(Exception):
