@@ -18,8 +18,8 @@ from nextitem.training.features import RunFeatures
 from nextitem.training.fitting import fit_model, has_epochs
 from nextitem.training.settings import TrainSettings
 
-# EASE's time grows with the cube of the items, and a day hardly moves its weights. Unless it is a cascade's best source,
-# it is solved again only when this share of the events has come since.
+# EASE's time grows with the cube of the items, and a day hardly moves its weights. Unless it is a cascade's best
+# source, it is solved again only when this share of the events has come since.
 _SOLVED_AFTER = 0.1
 _UNSOLVED = "events_since_solved"
 
