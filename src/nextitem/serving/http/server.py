@@ -131,13 +131,21 @@ def _config(make_app: Callable[[], "FastAPI"], workers: int) -> uvicorn.Config:
     )
 
 
+class _Supervisor(Multiprocess):
+    def keep_subprocess_alive(self) -> None:
+        # While this process holds a worker's end of their pipe, a worker that dies during a check looks hung.
+        for process in self.processes:
+            process.child_conn.close()
+        super().keep_subprocess_alive()
+
+
 def _supervise(service: Service, listener: socket.socket, workers: int) -> None:
     """uvicorn starts the workers, and replaces any that dies."""
     with TemporaryDirectory(prefix="nextitem-serve-") as shared:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
         started = Path(shared, "started")
         failure = Path(shared, "failure")
-        Multiprocess(_config(partial(_start_worker, service, started, failure), workers), [listener]).run()
+        _Supervisor(_config(partial(_start_worker, service, started, failure), workers), [listener]).run()
         if failure.exists():
             raise InputError(failure.read_text(encoding="utf-8"))
 
