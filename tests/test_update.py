@@ -160,14 +160,14 @@ def test_a_cascade_carries_ease_over_until_the_log_has_grown(tmp_path):
         weights = model.trained.model.sources[1].model.weights
         return weights[np.ix_(*[model.numbers.find_all(items)] * 2)]
 
-    day = next_day().with_columns(pl.col("item").replace("p99", "p100"))  # it moves the other items' numbers
-    nextitem.update(tmp_path, day)
+    late = visits(1).with_columns(session=pl.lit("late"), item=pl.lit("p100"))  # an old item moves the others' numbers
+    nextitem.update(tmp_path, pl.concat([late, next_day()]))
     after = nextitem.load(tmp_path)
     assert after.items[:40] != before.items
     assert np.array_equal(ease(after, before.items), ease(before, before.items))
-    assert "p100" in first(after, ["p3"], 5)
-    nextitem.update(tmp_path, day.with_columns(pl.col("time") + 50_000, session="later" + pl.col("session")))
-    assert ease(nextitem.load(tmp_path), ["p3", "p100"])[0, 1] > 0.1
+    assert "p99" in first(after, ["p3"], 5)
+    nextitem.update(tmp_path, next_day().with_columns(pl.col("time") + 50_000, session="later" + pl.col("session")))
+    assert ease(nextitem.load(tmp_path), ["p3", "p99"])[0, 1] > 0.1
 
 
 def test_a_days_dates_are_read_in_the_order_that_the_log_showed(tmp_path):
