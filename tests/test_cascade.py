@@ -11,8 +11,10 @@ from helpers import histories_of, prepare, queries_of, run, scores_of
 from nextitem.base.errors import InputError
 from nextitem.base.fingerprints import PACKAGE
 from nextitem.base.storage import read_manifest, write_manifest
+from nextitem.data.arrays import Ragged
 from nextitem.data.split import TEST, VALID, Split
 from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
+from nextitem.models.cascade.boosting import learn_trees
 from nextitem.models.cascade.counts import count
 from nextitem.models.cascade.features import BLOCKS, Block, Features
 from nextitem.models.cascade.model import Config
@@ -92,6 +94,21 @@ def test_a_cascade_without_a_record_of_its_blocks_has_the_first_six(build, tmp_p
     firsts = ["visits", "length", "popularity", "next, from the last item", "partners in the session", "pop score"]
     assert [names.index(name) for name in firsts] == [0, 4, 9, 19, 29, 36]
     assert len(names) == 40
+
+
+def test_a_constant_feature_gets_no_slope():
+    features = np.random.default_rng(0).normal(size=(3000, 2)).astype(np.float32)
+    features[::10, 0] += 3
+    features[:, 1] = np.log(0.1)
+    cases = queries_of([[1]] * 300, [[0]] * 300)
+
+    def describe(rows):
+        return Ragged.of([range(10)] * len(rows)), features[: 10 * len(rows)]
+
+    config = Config(trees=1)
+    slopes = learn_trees(cases, np.arange(240), np.arange(240, 300), describe, config, 0, [0, 1])[0].slopes
+    assert slopes[0] > 0
+    assert slopes[1] == 0
 
 
 def test_a_cascade_cannot_be_a_source(build, shop, tmp_path):

@@ -70,8 +70,10 @@ class _Examples:
         if not columns:
             return slopes
         values = self.features[:, columns].astype(float)
-        spreads = values.std(0) + 1e-20
-        values /= spreads
+        means, spreads = values.mean(0), values.std(0)
+        # A constant column's spread is rounding error. Its slope would be huge, and drown the others in float32.
+        spreads[spreads <= 1e-6 * np.maximum(abs(means), 1e-6)] = np.inf
+        values = (values - means) / spreads
 
         def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
             chances = self._chances(values @ weights)

@@ -7,6 +7,7 @@ import numpy as np
 from nextitem.base.storage import Arrays
 from nextitem.data.queries import Queries
 from nextitem.models.base import Model
+from nextitem.ranking.ranker import KEPT_CANDIDATES
 
 _LAST = -1e6  # below any model's scores
 
@@ -59,5 +60,10 @@ def complete(sources: Sequence[Source], queries: Queries, out: np.ndarray) -> No
 
 def kept_lists(ranking: Arrays, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A source's validation lists as `Source.score` would give them: empty where popularity answered in its place."""
-    unread = ranking["fallback"][rows, None]
-    return np.where(unread, -1, ranking["items"][rows]), np.where(unread, -np.inf, ranking["scores"][rows])
+    padding = (0, 0), (0, KEPT_CANDIDATES - ranking["items"].shape[1])  # for a source that knows fewer items
+    items = np.pad(ranking["items"][rows], padding, constant_values=-1)
+    scores = np.pad(ranking["scores"][rows], padding, constant_values=-np.inf)
+    is_unread = ranking["fallback"][rows]
+    items[is_unread] = -1
+    scores[is_unread] = -np.inf
+    return items, scores
