@@ -205,6 +205,19 @@ def test_one_files_date_order_is_not_forced_on_another(read):
     assert_frame_equal(read(files, date_order="month-first").events, pl.concat([FIRST, april]))
 
 
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M"])
+def test_a_days_file_takes_the_date_order_of_the_same_exports_other_files(read, spelling):
+    def spelt(events, pattern=spelling):
+        return events.with_columns(pl.col("time").dt.strftime(pattern))
+
+    april = week(3)[:8]
+    files = {"1.csv": spelt(april), "2.csv": spelt(FIRST)}
+    assert_frame_equal(read(files).events, pl.concat([april, FIRST]))
+    other_order = spelling.translate(str.maketrans("dm", "md"))
+    with pytest.raises(InputError, match=r"1\.csv, line 2.*columns\.date_order"):
+        read(files | {"3.csv": spelt(SECOND, other_order)})
+
+
 def test_a_file_without_a_zone_beside_one_with(read):
     files = {"1.csv": FIRST.with_columns(pl.col("time").dt.replace_time_zone("UTC")), "2.csv": SECOND}
     with pytest.raises(InputError, match=r"2\.csv, line 2.*columns\.timezone"):

@@ -151,14 +151,20 @@ def _without_refusals(
     return sheet, used
 
 
-def _with_date(sheet: Sheet, column: str) -> Sheet:
-    """Join a time of day to the date beside it."""
+def date_column(sheet: Sheet, column: str) -> str:
+    """The column of times itself, or if that has only times of day, the date beside it."""
     others = [name for name in sheet.columns if name != column]
     dates = candidates(others, ("date eventdate day", *EVENT_ROLES["time"][2:]), None)
     clock = sheet[column]
     if not dates or clock.dtype not in (pl.String, pl.Time):
+        return column
+    return dates[0] if clock.head(100).cast(pl.String).str.contains(r"^\d\d?:\d\d").all() else column
+
+
+def _with_date(sheet: Sheet, column: str) -> Sheet:
+    """Join a time of day to the date beside it."""
+    date = date_column(sheet, column)
+    if date == column:
         return sheet
-    if not clock.head(100).cast(pl.String).str.contains(r"^\d\d?:\d\d").all():
-        return sheet
-    joined = sheet.required(dates[0]).cast(pl.String).str.strip_suffix(" 00:00:00") + " " + clock.cast(pl.String)
-    return replace(sheet, frame=sheet.frame.with_columns(joined.alias(column)).drop(dates[0]))
+    joined = sheet.required(date).cast(pl.String).str.strip_suffix(" 00:00:00") + " " + sheet[column].cast(pl.String)
+    return replace(sheet, frame=sheet.frame.with_columns(joined.alias(column)).drop(date))

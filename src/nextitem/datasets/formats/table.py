@@ -1,9 +1,13 @@
 """A user's own log."""
 
+from collections.abc import Iterator
+from itertools import count
+
 import polars as pl
 
 from nextitem.base.errors import InputError
 from nextitem.datasets.agreement import combine
+from nextitem.datasets.agreement.date_orders import EventSheet, with_date_orders
 from nextitem.datasets.event_files import LEAVE_OUT, event_files
 from nextitem.datasets.event_items import tables_of
 from nextitem.datasets.events import EventRows, find_roles, named_roles, read_events
@@ -25,8 +29,16 @@ def read(source: Source) -> Tables:
 
 def read_files(source: Source) -> list[tuple[EventRows, str]]:
     """The events of each file, or of each sheet of a workbook, with the place of its header."""
+    found = {
+        place: (read_events(source, sheet, roles, settings, where), where)
+        for place, sheet, roles, settings, where in with_date_orders(_sheets(source))
+    }
+    return [found[place] for place in sorted(found)]
+
+
+def _sheets(source: Source) -> Iterator[EventSheet]:
     files = event_files(source)
-    found = []
+    places = count()
     for file in files:
         tables = read_user_file(source, file, EVENT_ROLES, named_roles(file.settings), file.settings.header)
         for table, where in tables:
@@ -39,8 +51,7 @@ def read_files(source: Source) -> list[tuple[EventRows, str]]:
                 if len(files) > 1:
                     raise InputError(f"{error} {LEAVE_OUT} A table of products must be named items.") from None
                 raise
-            found.append((read_events(source, sheet, roles, file.settings, where), where))
-    return found
+            yield EventSheet(next(places), sheet, roles, file.settings, where)
 
 
 def _spread(source: Source, file: TextFile, packed: Sheet, where: str) -> Sheet:

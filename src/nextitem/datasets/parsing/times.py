@@ -154,17 +154,33 @@ def _pattern(value: str) -> str | None:
 
 def date_order_of(sheet: Sheet, column: str, settings: ColumnSettings) -> str | None:
     """Whether a column that has been read gives the day or the month first. None where its year comes first."""
-    text = sheet[column]
-    if settings.time_format or text.dtype != pl.String or not text.head(100).str.contains(_DAY_OR_MONTH).any():
+    return _date_order(sheet, column, settings.date_order) if _has_order(sheet[column], settings) else None
+
+
+def date_spelling(text: pl.Series, settings: ColumnSettings) -> tuple[str, set[str]] | None:
+    """For dates that start with the day or the month: the first one's pattern, and the orders that any of them show."""
+    if not _has_order(text, settings) or not (pattern := _pattern(text.drop_nulls()[0].strip())):
         return None
-    return _date_order(sheet, column, settings.date_order)
+    return pattern, {order for order, rows in _shown_orders(text).items() if rows.any()}
+
+
+def _has_order(text: pl.Series, settings: ColumnSettings) -> bool:
+    return not settings.time_format and text.dtype == pl.String and text.head(100).str.contains(_DAY_OR_MONTH).any()
+
+
+def _shown_orders(text: pl.Series) -> dict[str, pl.Series]:
+    """The rows that show each order. A number above 12 can only be a day."""
+    over_twelve = r"(1[3-9]|[23]\d)"
+    return {
+        "day-first": text.str.contains(rf"^\D*{over_twelve}[-/.]\d\d?[-/.]"),
+        "month-first": text.str.contains(rf"^\D*\d\d?[-/.]{over_twelve}[-/.]"),
+    }
 
 
 def _date_order(sheet: Sheet, column: str, given: str | None) -> str:
-    """A number above 12 can only be a day. The user's order settles the files that have no such number."""
-    text, over_twelve = sheet[column], r"(1[3-9]|[23]\d)"
-    day_first = text.str.contains(rf"^\D*{over_twelve}[-/.]\d\d?[-/.]")
-    month_first = text.str.contains(rf"^\D*\d\d?[-/.]{over_twelve}[-/.]")
+    """The given order settles the files that show none."""
+    text = sheet[column]
+    day_first, month_first = _shown_orders(text).values()
     if day_first.any() == month_first.any():
         if given:
             return given
