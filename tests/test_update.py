@@ -198,7 +198,8 @@ def test_an_export_gets_a_release_with_new_lists(tmp_path, owner):
     assert len(pl.read_csv(export / "lists" / f"{owner}s.csv").filter(query="new44")) == 2
     assert read_json(export / "releases" / "2" / "release.json")["new_period"]["events"] == 135
     invoke(project, "rollback")
-    assert "p99" not in nextitem.load(export / "model").items
+    assert "p99" not in nextitem.load(export).items
+    assert nextitem.evaluate(export, next_day().drop(dropped))["events"] == 135
     with pytest.raises(nextitem.InputError, match="A project's runs have none"):
         nextitem.update(project / "models" / "log-item-knn", next_day())
 

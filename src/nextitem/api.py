@@ -99,7 +99,7 @@ def load(folder: Place, plugins: Place | Iterable[Place] = ()) -> Recommender:
     If the folder is being replaced, the result is the whole of either the old model or the new one.
 
     Args:
-        folder: The `out` of `fit`, the folder of `Recommender.save`, `models/<run>` or `exports/<name>/model`.
+        folder: The `out` of `fit`, the folder of `Recommender.save`, `models/<run>`, or `exports/<name>` or its model.
         plugins: Files or folders with models of your own, where the saved model is of such a kind.
 
     Raises:
@@ -109,10 +109,11 @@ def load(folder: Place, plugins: Place | Iterable[Place] = ()) -> Recommender:
         >>> model = nextitem.load("models/shop-revisit", plugins=["plugins/revisit.py"])
     """
     from nextitem.data.swap import read_whole
+    from nextitem.export.publish import model_in
     from nextitem.serving.recommender import Recommender
 
     _use(plugins)
-    return read_whole(Path(folder), Recommender)
+    return read_whole(model_in(Path(folder)), Recommender)
 
 
 @_without_full_collections()
@@ -148,6 +149,7 @@ def evaluate(
     """
     from nextitem.data.swap import read_whole
     from nextitem.evaluation.newer import evaluate_on
+    from nextitem.export.publish import model_in
     from nextitem.models.saved import Trained
     from nextitem.prepare.newer import newer_settings, read_events
     from nextitem.serving.frames import as_file
@@ -156,7 +158,7 @@ def evaluate(
         raise InputError(f"k must be at least 1, not {k}.")
     _check_format(format, events)
     _use(plugins)
-    trained = read_whole(Path(folder), Trained.load)
+    trained = read_whole(model_in(Path(folder)), Trained.load)
     settings = newer_settings(trained.rules.reading, trained.end, _plain(columns))
     with as_file(events, "events") as path:
         table = read_events(path, format or "table", settings)

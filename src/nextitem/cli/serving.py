@@ -12,14 +12,13 @@ import nextitem
 from nextitem.base.console import notes
 from nextitem.base.errors import InputError
 from nextitem.base.escapes import escape_controls
-from nextitem.cli.options import Assignments, Plugins
+from nextitem.cli.options import Assignments, Folder, Plugins
 from nextitem.serving.cells import changed_cells
 from nextitem.serving.output_formats import output_format
 
 if TYPE_CHECKING:
     from nextitem.serving.recommender import Recommendation, Recommender
 
-Folder = Annotated[Path, typer.Argument(help="The --out folder of fit, models/<run> or exports/<name>/model.")]
 Items = Annotated[list[str] | None, typer.Argument(help="A session's item ids, oldest first.")]
 Length = Annotated[int, typer.Option("-k", min=1, help="The length of each list.")]
 User = Annotated[str | None, typer.Option(help="A user's id. Their saved history goes before the items.")]
@@ -139,9 +138,11 @@ def serve(
     plugins: Plugins = None,
 ) -> None:
     """Answer over HTTP, and take up each new model in the folder."""
+    from nextitem.export.publish import model_in
     from nextitem.serving.http import server
 
-    server.serve(server.Service(folder, allowed, plugins or [], token, nextitem.__version__), host, port, workers)
+    service = server.Service(model_in(folder), allowed, plugins or [], token, nextitem.__version__)
+    server.serve(service, host, port, workers)
 
 
 def _print_lists(lists: dict[str, list["Recommendation"]]) -> None:

@@ -7,9 +7,8 @@ from typing import Annotated, Any
 import typer
 
 import nextitem
-from nextitem.cli.options import Plugins
+from nextitem.cli.options import Folder, Plugins
 
-Folder = Annotated[Path, typer.Argument(help="The --out folder of fit, models/<run> or exports/<name>/model.")]
 Files = Annotated[Path, typer.Argument(help="A file, a folder, an archive or a quoted glob.")]
 Format = Annotated[str | None, typer.Option("--format", help="The layout of the files. Default: table.")]
 Columns = Annotated[

@@ -17,6 +17,11 @@ LISTS = "lists"
 PARTS = (CHOICE, MODEL, LISTS)
 
 
+def model_in(folder: Path) -> Path:
+    """The model of an export, or else the folder itself."""
+    return folder / MODEL if (folder / CHOICE).exists() and (folder / MODEL).is_dir() else folder
+
+
 def publish(export: Path, out: Path) -> None:
     """The caller holds the lock on `out`."""
     swap_together({out / name: export / name for name in PARTS}, out / MODEL)

@@ -10,7 +10,7 @@ from nextitem.base.plugins import use_plugins
 from nextitem.base.settings import Values
 from nextitem.base.storage import scratch_for
 from nextitem.data.swap import finish_swap
-from nextitem.export.publish import CHOICE, LISTS, MODEL, PARTS
+from nextitem.export.publish import CHOICE, LISTS, MODEL, PARTS, model_in
 from nextitem.export.releases import Releases
 from nextitem.export.settings import ExportSettings
 from nextitem.models.saved import Trained
@@ -21,7 +21,7 @@ from nextitem.pipeline.update import updated
 
 def export_at(folder: Path) -> Path | None:
     """The export that a folder is, or is the model of. Its model must never change apart from its lists."""
-    if (folder / CHOICE).exists() and (folder / MODEL).is_dir():
+    if model_in(folder) != folder:
         return folder
     real = folder.resolve()
     return real.parent if real.name == MODEL and (real.parent / CHOICE).exists() else None
