@@ -92,6 +92,12 @@ def test_a_folder_that_fails_to_move_into_place_leaves_the_old_one(tmp_path, mon
     assert (tmp_path / "out" / "part").read_text() == "old"
 
 
+@pytest.fixture(autouse=True)
+def without_bytecode(monkeypatch):
+    """With `little_room`, Python would leave cut-off .pyc files that fail every later import."""
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+
+
 def little_room():
     """No file may pass 100 bytes, so a write fails as on a full disk."""
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
