@@ -249,7 +249,7 @@ def test_an_update_takes_the_lock_and_a_failed_one_changes_nothing(saved, monkey
     def fail(*_):
         raise OSError("No space left")
 
-    monkeypatch.setattr("nextitem.data.swap._copy_to_disk", fail)
+    monkeypatch.setattr("nextitem.data.swap._flush", fail)
     with pytest.raises(OSError, match="No space"):
         nextitem.update(saved, next_day())
     assert contents(saved) == before

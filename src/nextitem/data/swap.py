@@ -26,11 +26,12 @@ _SWAP = ".nextitem-swap"
 _GRACE_SECONDS = 0.1
 
 
-def swap_together(drafts: Mapping[Path, Path], home: Path) -> bool:
+def swap_together(drafts: Mapping[Path, Path], home: Path, spent: bool = False) -> bool:
     """Give each path, a file or a folder, the contents of its draft. A path whose draft does not exist is removed.
 
     `home` is the model's folder. It holds the hidden folder, so that a copy of it is whole even after a kill.
     The caller must hold the lock on these paths. Returns whether anything changed.
+    Drafts that are `spent` are deleted afterwards, so they need no copy.
     """
     finish_swap(drafts, home)
     old = {file for path in drafts for file in visible_files(path)}
@@ -44,7 +45,9 @@ def swap_together(drafts: Mapping[Path, Path], home: Path) -> bool:
             (swap / version).mkdir(parents=True)
         for path, draft in new.items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            _copy_to_disk(draft, swap / "new" / _flat_name(path, home))
+            placed = swap / "new" / _flat_name(path, home)
+            (_duplicate if spent else shutil.copyfile)(draft, placed)
+            _flush(placed)
         if _can_link(swap):
             for path in old:
                 _duplicate(path, swap / "old" / _flat_name(path, home))
@@ -131,10 +134,9 @@ def _flat_name(path: Path, home: Path) -> str:
     return quote(os.path.relpath(path, home), safe="")
 
 
-def _copy_to_disk(source: Path, target: Path) -> None:
-    """Without the flush, a power cut could keep the swap and lose the contents."""
-    shutil.copyfile(source, target)
-    with target.open("rb+") as file:
+def _flush(path: Path) -> None:
+    """Without this, a power cut could keep the swap and lose the contents."""
+    with path.open("rb+") as file:
         os.fsync(file.fileno())
 
 
@@ -142,7 +144,8 @@ def _duplicate(source: Path, target: Path) -> None:
     try:
         target.hardlink_to(source.resolve())
     except OSError:  # the file system has no hard links, or the file belongs to another account
-        _copy_to_disk(source, target)
+        shutil.copyfile(source, target)
+        _flush(target)
 
 
 def _can_link(swap: Path) -> bool:

@@ -46,7 +46,7 @@ def update(folder: Path, path: Path | None, columns: Values | None, items: Path 
         if new.sessions:
             with scratch_for(folder.resolve(), folder) as draft:
                 new.trained.save(draft)
-                swap_together({folder / name: draft / name for name in _CHANGED}, folder)
+                swap_together({folder / name: draft / name for name in _CHANGED}, folder, spent=True)
     return new.summary
 
 

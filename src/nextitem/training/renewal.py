@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nextitem.base.jit import njit
 from nextitem.base.settings import Values
 from nextitem.data.split import Split
 from nextitem.models.base import Model
@@ -98,8 +99,7 @@ class Renewal:
         rows = self._old_numbers(old, blank, inputs)
         model = EASE(old.config, inputs.sizes)
         model.weights = np.empty((len(rows), len(rows)), np.float32)
-        for row, weights in zip(rows, model.weights, strict=True):
-            old.weights[row].take(rows, out=weights, mode="wrap")
+        _gather(old.weights, rows.clip(0).astype(np.uint32), model.weights)
         return model, inputs, np.flatnonzero(rows < 0)
 
     def _old_numbers(self, model: Model, blank: np.ndarray, inputs: Inputs) -> np.ndarray:
@@ -107,6 +107,15 @@ class Renewal:
         numbers = {item: number for number, item in enumerate(self._old.item_ids[: model.sizes.items])}
         rows = np.array([numbers.get(item, -1) for item in inputs.view.item_ids])
         return np.where(np.isin(rows, blank), -1, rows)
+
+
+@njit(cache=True)
+def _gather(square: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    """`square[np.ix_(places, places)]`, which numpy takes several times as long for."""
+    for row in range(len(places)):
+        given = square[places[row]]
+        for column in range(len(places)):
+            out[row, column] = given[places[column]]
 
 
 def _as_learned(content: Content, names: list[str]) -> Content:

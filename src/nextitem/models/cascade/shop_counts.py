@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextitem.base.jit import njit
-from nextitem.data.arrays import changes, offsets_of, stable_order
+from nextitem.data.arrays import changes, offsets_of, order_by, stable_order
 from nextitem.data.customers import by_customer
 from nextitem.data.log import Log
 from nextitem.data.split import View
@@ -73,7 +73,7 @@ def count_shop(view: View) -> ShopCounts:
 def _buyers_and_purchases(sales: Log, items: int) -> tuple[np.ndarray, np.ndarray]:
     """For each item, how many customers bought it, and on how many of their days in all."""
     days = visit_numbers(sales)
-    order = np.lexsort((days, sales.sequences, sales.items))
+    order = order_by([sales.items, sales.sequences, days])
     bought, customers = sales.items[order], sales.sequences[order]
     firsts = changes(bought, customers), changes(bought, customers, days[order])
     buyers, purchases = (np.bincount(bought[first], minlength=items) for first in firsts)
@@ -111,33 +111,35 @@ def _follow(
     rows = np.zeros(len(total) + 1, np.int64)
     followers = np.empty(room, np.int32)
     pairs = np.empty((room, len(FOLLOWING_FACTS)), np.float32)
-    sold = np.zeros(len(total))
-    close = np.zeros(len(total))
+    sums = np.zeros((len(total), len(FOLLOWING_FACTS)))
     is_met = np.zeros(len(total), np.bool_)
+    met = np.empty(len(total) + 1, np.uint32)  # unsigned indices need no check for a sign
     for item in range(len(total)):
-        end = rows[item]
+        size = 0
         for event in events[event_offsets[item] : event_offsets[item + 1]]:
-            for later in range(event + 1, min(len(items), event + _REACH + 1)):
+            for step in range(1, min(len(items) - event, _REACH + 1)):
+                later = np.uint64(event + step)
                 if sequences[later] != sequences[event]:
                     break
-                other = items[later]
-                if not is_met[other]:
-                    is_met[other] = True
-                    followers[end] = other
-                    end += 1
+                other = np.uint32(items[later])
+                met[size] = other  # it stays only if it is new, which no branch could predict
+                size += not is_met[other]
+                is_met[other] = True
                 gap = abs(times[later] - times[event])
-                sold[other] += is_sale[later] / (later - event)
-                close[other] += np.exp(-gap / usual_gap) if gap else 1
-        if (end - rows[item]) * 32 > len(total):  # quicker than sorting
-            followers[rows[item] : end] = np.flatnonzero(is_met)
+                sums[other, 0] += is_sale[later] / step
+                sums[other, 1] += np.exp(-gap / usual_gap) if gap else 1
+        if size * 32 > len(total):  # quicker than sorting
+            size = 0
+            for number in range(len(total)):
+                met[size] = number
+                size += is_met[number]
         else:
-            followers[rows[item] : end].sort()
-        for place in range(rows[item], end):
-            other = followers[place]
-            pairs[place, 0] = sold[other] / (total[item] + 2)
-            pairs[place, 1] = close[other] / (total[item] + 2)
-            sold[other] = 0
-            close[other] = 0
+            met[:size].sort()
+        for place, other in enumerate(met[:size], rows[item]):
+            followers[place] = other
             is_met[other] = False
-        rows[item + 1] = end
+            for fact in range(len(FOLLOWING_FACTS)):
+                pairs[place, fact] = sums[other, fact] / (total[item] + 2)
+                sums[other, fact] = 0
+        rows[item + 1] = rows[item] + size
     return rows, followers[: rows[-1]].copy(), pairs[: rows[-1]].copy()
