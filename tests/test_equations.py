@@ -13,7 +13,10 @@ from nextitem.base.errors import InputError
 from nextitem.data.split import Split
 from nextitem.models import model_class
 from nextitem.models.inputs import Inputs, Sizes
+from nextitem.models.layers.basic import Table
 from nextitem.models.layers.batch import Batch
+from nextitem.training.optimizer import Optimizer
+from nextitem.training.settings import TrainSettings
 
 LENGTH = 6
 
@@ -183,6 +186,22 @@ def test_pdnns_long_term_reads_liked_events_alone(view):
     torch.testing.assert_close(fast[0], pdnn(model, history, liked=[True, False, True, True, False]))
 
 
+def test_pdnn_finds_a_liked_item_however_old_unless_it_was_saved_with_a_limit(view):
+    model = build("pdnn", view, **SMALL["pdnn"]).eval()
+    model.learn(Inputs(view, np.random.default_rng(0).normal(size=(view.items, 8)).astype(np.float32)))
+
+    def oldest_item_counts():
+        queries = queries_of([[1] + [3] * 500, [2] + [3] * 500])
+        ratings = np.tile([5.0] + [1.0] * 500, 2)
+        return not np.allclose(*scores_of(model, replace(queries, log=replace(queries.log, ratings=ratings))))
+
+    model.restore(state := model.state())
+    assert oldest_item_counts()
+    del state["look_back"]  # as 0.1.0 saved it
+    model.restore(state)
+    assert not oldest_item_counts()
+
+
 @pytest.mark.parametrize("exact", [False, True])
 def test_pdnn_in_training_reads_nothing_from_a_cases_future(view, exact):
     model = build("pdnn", view, **SMALL["pdnn"], exact=exact, dropout=0).train()
@@ -276,3 +295,18 @@ def test_ease_refuses_a_catalogue_that_cannot_fit(view):
     kind = model_class("ease")
     with pytest.raises(InputError, match=r"needs about 12,000\.0 GB for 1,000,000 items"):
         kind(kind.config_class()(), Sizes(10**6, 0, 0)).learn(Inputs(view))
+
+
+def test_the_papers_optimiser_is_torchs_adam_for_the_tables_too():
+    ours = Table(10, 4)
+    theirs = torch.nn.Embedding.from_pretrained(ours.weight.detach().clone(), freeze=False)
+    settings = TrainSettings(optimizer="adam", learning_rate=0.01, weight_decay=0.1, rate_decay=False)
+    optimizer = Optimizer(ours, settings, steps=3)
+    reference = torch.optim.Adam(theirs.parameters(), lr=0.01, weight_decay=0.1)
+    for rows in [2, 7, 2], [1], [7, 3]:
+        for table in ours, theirs:
+            table(torch.tensor(rows)).sin().sum().backward()
+        optimizer.step()
+        reference.step()
+        reference.zero_grad()
+    torch.testing.assert_close(ours.weight, theirs.weight)

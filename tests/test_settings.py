@@ -343,7 +343,7 @@ TRAIN_VALUES = {
     **{"seed": 1, "seeds": 2, "trials": 4, "refit": True, "monitor": "mrr@5", "validation_cases": 20, "epochs": 3},
     **{"batch_size": 100, "loss": "bce", "negatives": 8, "shared_negatives": False, "sampling_power": 2},
     **{"optimizer": "adagrad", "learning_rate": 0.1, "item_learning_rate": 0.5, "weight_decay": 0.5, "l2": 0.1},
-    **{"warmup_steps": 9, "recency": 1, "cold_items": True, "shuffle": "order", "precision": "bfloat16"},
+    **{"warmup_steps": 9, "rate_decay": False, "recency": 1, "cold_items": True, "shuffle": "order", "precision": "bfloat16"},
     "patience": {"patience": 1, "epochs": 9, "item_learning_rate": 9, "learning_rate": 0.5},
     "bpr_max_penalty": {"bpr_max_penalty": 1, "loss": "bpr-max"},
     "device": "cuda",

@@ -48,7 +48,9 @@ def ignored_by(run: Run, features: int) -> set[str]:
             ignored |= {"negatives", "shared_negatives", "sampling_power", "precision"}
         if not settings.shared_negatives:
             ignored.add("precision")
-        if kind.has_only_tables and not has_content:
+        if settings.optimizer == "adam":
+            ignored.add("item_learning_rate")
+        elif kind.has_only_tables and not has_content:
             ignored |= {"optimizer", "learning_rate", "weight_decay"}
         if getattr(config, "frozen", False) and not has_content:
             ignored.add("item_learning_rate")

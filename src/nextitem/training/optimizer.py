@@ -1,10 +1,11 @@
-"""Row-wise Adagrad for the tables and AdamW or Adagrad for everything else."""
+"""Row-wise Adagrad for the tables and AdamW or Adagrad for everything else; or plain Adam for all, as papers have it."""
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adagrad import adagrad
+from torch.optim.adam import adam
 from torch.optim.adamw import adamw
 
 from nextitem.base.replicas import average_gradients
@@ -12,7 +13,7 @@ from nextitem.training.settings import TrainSettings
 
 
 class Optimizer:
-    """Both rates fall in a straight line to zero over `steps`. A layer may scale its own with a `rate_factor`.
+    """The rates may fall in a straight line to zero over `steps`. A layer may scale its own with a `rate_factor`.
 
     It calls torch's functional optimisers, because `torch.optim.Optimizer` spends seconds importing the compiler.
     """
@@ -20,6 +21,8 @@ class Optimizer:
     def __init__(self, model: nn.Module, settings: TrainSettings, steps: int) -> None:
         self._settings, self._steps, self.taken = settings, steps, 0
         tables = [layer.weight for layer in model.modules() if isinstance(layer, nn.Embedding) and layer.sparse]
+        if settings.optimizer == "adam":
+            tables = []
         self._tables: dict[Tensor, Tensor] = {table: table.new_zeros(len(table)) for table in tables}
         self._dense: dict[Tensor, tuple[Tensor, ...]] = {
             weight: (torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
@@ -41,8 +44,12 @@ class Optimizer:
     def step(self, counts: bool = True) -> None:
         """A step that does not count leaves the rates where they are."""
         settings = self._settings
-        factor = min(1 - self.taken / self._steps, (self.taken + 1) / (settings.warmup_steps + 1))
+        decay = 1 - self.taken / self._steps if settings.rate_decay else 1
+        factor = min(decay, (self.taken + 1) / (settings.warmup_steps + 1))
         self.taken += counts
+        for weight in self._dense:
+            if weight.grad is not None and weight.grad.is_sparse:
+                weight.grad = torch.zeros_like(weight).index_add_(0, weight.grad._indices()[0], weight.grad._values())
         average_gradients(self._dense, self._tables)
         for table, squares in self._tables.items():
             if table.grad is not None:
@@ -58,6 +65,9 @@ class Optimizer:
         shared: dict[str, Any] = {"lr": rate, "weight_decay": self._settings.weight_decay, "eps": 1e-8}
         if self._settings.optimizer == "adagrad":
             adagrad(weights, gradients, variances, counts, lr_decay=0, maximize=False, **shared)
+        elif self._settings.optimizer == "adam":
+            shared |= {"beta1": 0.9, "beta2": 0.999, "maximize": False}
+            adam(weights, gradients, means, variances, [], counts, fused=True, amsgrad=False, **shared)
         else:
             shared |= {"beta1": 0.9, "beta2": 0.98, "maximize": False}
             adamw(weights, gradients, means, variances, [], counts, fused=True, amsgrad=False, **shared)

@@ -29,12 +29,13 @@ class TrainSettings(HardwareSettings):
     shared_negatives: bool = True  # by a batch; false draws that many for each case
     sampling_power: NonNegativeFloat = 0.5  # negatives are drawn by popularity to this power
     bpr_max_penalty: NonNegativeFloat = 0.0
-    optimizer: Literal["adamw", "adagrad"] = "adamw"  # for dense layers
+    optimizer: Literal["adamw", "adagrad", "adam"] = "adamw"  # for dense layers; adam takes the tables too
     learning_rate: PositiveFloat = 0.002
     item_learning_rate: PositiveFloat = 0.02  # row-wise Adagrad, for tables
     weight_decay: NonNegativeFloat = 0.0
     l2: NonNegativeFloat = 0.0  # on the squared lengths of a case's query, target and mean negative
     warmup_steps: NonNegativeInt = 0
+    rate_decay: bool = True  # the rates fall in a straight line to zero; false keeps them constant
     recency: float = Field(0.25, ge=0, le=1)  # 0 shuffles each epoch fully; 1 goes strictly from old to new
     cold_items: bool = False  # also recommend the items that have content but no training event
     shuffle: Signals = ()  # a control: learn with these destroyed

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 
 from nextitem.base.errors import unknown
 from nextitem.base.settings import Names, Need, Rate
-from nextitem.data.arrays import changes, unit_rows
+from nextitem.base.storage import Arrays
+from nextitem.data.arrays import changes, offsets_of, owners_of, ranges, unit_rows
 from nextitem.data.queries import Queries
 from nextitem.data.split import View
 from nextitem.models.base import PaperConfig, Profile, Range
@@ -24,7 +25,8 @@ from nextitem.models.layers.batch import Batch
 from nextitem.models.layers.item_table import ItemTable
 from nextitem.models.neural import Length, NeuralConfig, NeuralModel
 
-_LOOK_BACK = 4  # liked items are sought among this many times `long_length` events
+# Models saved by 0.1.0 learned to seek liked items among only this many times `long_length` events, and still do.
+_OLD_LOOK_BACK = 4
 _ROWS = 16  # rows come in multiples of this, since the LSTM's kernel is compiled and kept for each shape
 
 
@@ -79,9 +81,9 @@ class PDNN(NeuralModel):
     embedding = {"method": "kg-item2vec", "dim": 64}
     paper = {
         **{"max_length": 10, "exact": True, "frozen": True, "dropout": 0, "scale": None},
-        "train": {"loss": "mse", "optimizer": "adagrad", "learning_rate": 0.05},
+        "train": {"loss": "mse", "optimizer": "adagrad", "learning_rate": 0.05, "rate_decay": False},
     }
-    stored = ("liked",)
+    stored = ("liked", "look_back")
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
@@ -104,6 +106,7 @@ class PDNN(NeuralModel):
         self.long = BiLSTM(width, config.long_dim, config.long_layers) if config.long_length else None
         self.fuse = nn.Linear(config.dim + (2 * config.long_dim if config.long_length else 0), width)
         self.liked = np.ones(self.sizes.actions + 1, bool)  # the last is for unknown
+        self.look_back = np.array([np.iinfo(np.int32).max])  # in events: the whole history
 
     def learn(self, inputs: Inputs) -> None:
         assert inputs.vectors is not None
@@ -119,6 +122,9 @@ class PDNN(NeuralModel):
             for name in set(liked) - set(actions):
                 raise unknown("action in model.liked_actions", name, actions)
             self.liked[:-1] = [name in liked for name in actions]
+
+    def restore(self, state: Arrays) -> None:
+        super().restore({"look_back": np.array([_OLD_LOOK_BACK * self.config.long_length])} | state)
 
     def item_vectors(self, items: Tensor) -> Tensor:
         return unit(self.items(items))
@@ -157,14 +163,16 @@ class PDNN(NeuralModel):
     def _liked_before(self, queries: Queries, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The latest liked events of each stretch, oldest first, as [steps, stretches]; and how many each has."""
         log, most = queries.log, self.config.long_length
-        events = ends[:, None] - np.arange(_LOOK_BACK * most, 0, -1)
-        liked = events >= starts[:, None]
-        events = np.maximum(events, starts[:, None])
+        spans = np.minimum(ends - starts, self.look_back)
+        events = ranges(ends - spans, spans)
+        liked = np.ones(len(events), bool)
         if log.ratings is not None:
             liked &= ~(log.ratings[events] < self.config.min_rating)
         if log.actions is not None:
             liked &= self.liked[log.actions[events]]
-        liked &= liked[:, ::-1].cumsum(1)[:, ::-1] <= most
-        lengths = liked.sum(1)
-        places = np.argsort(~liked, axis=1, kind="stable")[:, : max(1, lengths.max())]
-        return np.take_along_axis(events, places, 1).T, lengths
+        counts = np.bincount(owners_of(offsets_of(spans))[liked], minlength=len(spans))
+        lengths = np.minimum(counts, most)
+        found = np.tile(starts, (max(1, lengths.max()), 1))  # a stretch's first event pads it
+        steps = ranges(np.zeros_like(lengths), lengths)
+        found[steps, owners_of(offsets_of(lengths))] = events[liked][ranges(counts.cumsum() - lengths, lengths)]
+        return found, lengths
