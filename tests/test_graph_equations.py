@@ -15,15 +15,18 @@ from nextitem.datasets.synthetic.shop import ShopSettings
 from nextitem.datasets.synthetic.write import write_shop
 from nextitem.knowledge.build import GraphSettings, build_graph
 from nextitem.models import model_class
+from nextitem.models.base import Profile
+from nextitem.models.graph.entities import Projection
 from nextitem.models.graph.gate import SimilarityGate
 from nextitem.models.graph.multimodal import KGAttention
+from nextitem.models.graph.similar import similar_items
 from nextitem.models.graph.translation import Translation, TranslationConfig
 from nextitem.models.graph.triples import Neighbourhoods, Triples
 from nextitem.models.graph.walked import WalkConfig, most_visited
 from nextitem.models.inputs import Content, Inputs
 from nextitem.models.layers.batch import Batch
 from nextitem.training.features import RunFeatures
-from nextitem.training.settings import TrainSettings
+from nextitem.training.settings import Run, TrainSettings
 
 CPU, D = torch.device("cpu"), 5
 
@@ -175,11 +178,11 @@ def everyone(model, inputs):
     return torch.cat([items, people])
 
 
-@pytest.mark.parametrize("name", ["mkgat", "kgat"])
-def test_propagation_over_the_collaborative_graph(name, inputs):
-    model, items = built(name, inputs, scale=None), inputs.view.items
+@pytest.mark.parametrize(("name", "readout"), [("mkgat", "concat"), ("mkgat", "sum"), ("kgat", "concat")])
+def test_propagation_over_the_collaborative_graph(name, readout, inputs):
+    model, items = built(name, inputs, scale=None, readout=readout), inputs.view.items
     network, knowledge = model.training_network, model.training_network.knowledge
-    triples = knowledge.triples.with_events(inputs.view.log, items)
+    triples = knowledge.triples
     levels, relations = [knowledge.entities(np.arange(triples.nodes))], knowledge.translation.relations
 
     def kgat(layer, nodes):
@@ -196,7 +199,77 @@ def test_propagation_over_the_collaborative_graph(name, inputs):
         levels.append(
             kgat(layer, levels[-1]) if name == "kgat" else literal_attention(layer, levels[-1], relations, triples)
         )
-    assert_same(everyone(model, inputs), torch.cat(levels, 1)[: items + 40], model.parameters())
+    own_weights = torch.where(torch.arange(triples.nodes) < items, 1, 0.5)[:, None]
+    slow = torch.cat(levels, 1) if readout == "concat" else own_weights * levels[0] + sum(levels[1:])
+    assert_same(everyone(model, inputs), slow[: items + 40], model.parameters())
+
+
+def test_an_items_first_vector_adds_its_content_to_its_own_row(inputs):
+    knowledge = built("mkgat", inputs, similar_items=4).training_network.knowledge
+    triples, items = knowledge.triples, inputs.view.items
+    similar = similar_items(torch.from_numpy(inputs.content.vectors[0]), inputs.view.popularity > 0, 4)
+    first_entity = triples.ids - len(triples.entity_names)
+    vectors, rows = knowledge.entities(np.arange(triples.nodes)), knowledge.entities.table.weight
+    for item in range(items):
+        entities = sorted({tail for _, tail in own_triples(triples, item) if first_entity <= tail < triples.ids})
+        text = vectors[triples.ids + item]
+        nearest = similar.values[similar.owners == item]
+        expected = rows[item] + text + 0.4 * rows[entities].sum(0) / len(entities) ** 0.5 + 0.75 * rows[nearest].sum(0)
+        torch.testing.assert_close(vectors[item], expected)
+
+
+@pytest.mark.parametrize("block", [1000, 100])
+def test_similar_items_are_the_nearest_others_with_features_and_events(block, monkeypatch):
+    monkeypatch.setattr("nextitem.models.graph.similar._BLOCK", block)
+    torch.manual_seed(0)
+    lines = np.arange(400) // 4  # product lines of four items each
+    features = torch.randn(100, 16)[lines] + 0.01 * torch.randn(400, 16)
+    features[0] = 0
+    similar = similar_items(features, np.arange(400) != 1, 3)
+    assert np.diff(similar.offsets).tolist() == [0] + [3] * 399
+    assert not np.isin(similar.values, [0, 1]).any()
+    assert (similar.values != similar.owners).all()
+    assert (lines[similar.values] == lines[similar.owners]).mean() > 0.97
+
+
+def test_a_projection_reads_whitened_features():
+    features = torch.randn(5000, 3) * torch.tensor([1, 0.5, 0.3])
+    whitened = features @ Projection(features, D, 1).whitening
+    torch.testing.assert_close(whitened.T @ whitened / 5000, torch.eye(3) / 3, atol=0.03, rtol=0)
+
+
+def test_hidden_interactions_are_as_good_as_absent(inputs):
+    log, items = inputs.view.log, inputs.view.items
+    whole = Triples.of(None, items, len(log.lengths), []).with_events(log, items)
+    hidden = whole.rows[np.isin(whole.rows[:, 0], items + np.arange(3))][:-1]  # all of two people's, and some more
+    pairs = {*map(tuple, hidden[:, ::2].tolist()), *map(tuple, hidden[:, ::-2].tolist())}
+    rest = replace(whole, rows=whole.rows[[tuple(ends) not in pairs for ends in whole.rows[:, ::2].tolist()]])
+    layer = scrambled(KGAttention(D, "add"))
+    nodes, relations = torch.randn(whole.nodes, D), torch.randn(whole.relations, D)
+    edges = Neighbourhoods(whole).field(np.arange(whole.nodes), 1, CPU).layers[0]
+    fast = layer(nodes, relations, edges, edges.without(hidden[:, 0], hidden[:, 2]))
+    linked = np.unique(rest.rows[:, 0])
+    torch.testing.assert_close(fast[linked], literal_attention(layer, nodes, relations, rest)[linked])
+    assert not layer.attention(nodes, relations, edges, edges.without(*hidden.T[::2]))[edges.owners == items].any()
+
+
+@pytest.mark.parametrize(("name", "values"), [("kgat", {}), ("mmks", {"translation": "transr", "collaborative": True})])
+def test_the_graphs_loss_trains_the_relation_of_users_and_items(name, values, inputs):
+    model = built(name, inputs, kg_batch=2000, **values)
+    model.side_task.loss(np.random.default_rng(0)).backward()
+    assert model.training_network.knowledge.translation.spaces.grad[0].any()
+
+
+@pytest.mark.parametrize("name", ["kgat", "mkgat", "mmks"])
+def test_paper_takes_the_papers_initialisation_and_one_adam(name, inputs):
+    config, settings = Run(name, {"paper": True}, {}).resolve(Profile.of(inputs.view))
+    assert (settings.optimizer, settings.learning_rate, settings.rate_decay) == ("adam", 0.001, False)
+    model = model_class(name)(config, inputs.sizes)
+    model.learn(inputs)
+    assert not any(hasattr(layer, "rate_factor") for layer in model.modules())
+    for weight in (weight.detach() for weight in model.parameters() if weight.numel() > 1000):
+        spread = 0.1 if name == "mmks" else (2 / sum(weight.shape[-2:])) ** 0.5
+        assert float(weight.std()) == pytest.approx(spread, rel=0.1)
 
 
 def test_mmgcn(inputs):
@@ -245,9 +318,12 @@ def literal_ggnn(step, names, x):
     return stepped[[nodes.index(name) for name in names]]
 
 
-@pytest.mark.parametrize("encoder", ["both", "gru", "ggnn"])
-def test_mmks(encoder, inputs):
-    model, cases = built("mmks", inputs, encoder=encoder, scale=None, walk_dim=4), inputs.view.cases.take(np.arange(60))
+@pytest.mark.parametrize(
+    ("encoder", "local"), [("both", "behaviour"), ("gru", "behaviour"), ("ggnn", "behaviour"), ("both", "item")]
+)
+def test_mmks(encoder, local, inputs):
+    model = built("mmks", inputs, encoder=encoder, local=local, scale=None, walk_dim=4)
+    cases = inputs.view.cases.take(np.arange(60))
     table, slow = model.training_network(np.arange(inputs.view.items)), []
     for items, start, end in zip(histories_of(cases), cases.starts, cases.ends, strict=True):
         actions = (cases.log.actions[start:end] + 1).tolist()
@@ -259,7 +335,8 @@ def test_mmks(encoder, inputs):
         else:
             m = literal_ggnn(model.step, list(zip(items, actions, strict=True)), x + o)
         overall = sum(model.to_weight((model.from_last(m[-1]) + model.from_each(m_t)).sigmoid()) * m_t for m_t in m)
-        slow.append(torch.cat([model.local(m[-1]) + model.residual(m[-1]), model.overall(overall)]))
+        last = x[-1] if local == "item" else model.local(m[-1]) + model.residual(m[-1])
+        slow.append(torch.cat([last, model.overall(overall)]))
     queries, items = model.vectors(Batch.latest(cases, 100, CPU), np.array([7, 2]))
     assert_same(queries, torch.stack(slow), model.parameters())
     assert_same(items, table[[7, 2]], model.parameters())

@@ -264,13 +264,16 @@ MODEL_VALUES = {
     "kg_pretraining_steps": {"kg_pretraining_steps": 1, "kg_training": "pretrained"},
     **{"gamma": 0.45, "walks": 1, "walk_length": 2, "walk_entities": 1, "walk_dim": 2},
     **{"actions": False, "encoder": "gru", "gate": "without-local", "tuned_items": 2, "tuning_pace": 0},
+    **{"direct_content": False, "hide_targets": False, "readout": "concat", "local": "item", "collaborative": True},
+    "similar_items": {"similar_items": 1, "direct_content": True},
     **{"half_life": 0.5, "own_weight": 0.2, "groups": 1, "basket_decay": 0.5, "group_decay": 0.2, "popularity": 1},
 }
 OWN_VALUES = {
     "gru4rec": {"actions": True},
     "tifu-knn": {"basket_decay": {"basket_decay": 0.5, "groups": 1}},
     "mkgat": {"translation": "transr"},
-    "mmks": {"translation": "transr"},
+    "kgat": {"readout": "sum"},
+    "mmks": {"translation": {"translation": "transr", "kg_weight": 1}, "direct_content": True},
     "pdnn": {name: {name: MODEL_VALUES[name], "short_length": 2} for name in ("min_rating", "liked_actions", "exact")},
 }
 TWO_STEPS = {"epochs": 1, "batch_size": 300, "device": "cpu"}
@@ -343,7 +346,8 @@ TRAIN_VALUES = {
     **{"seed": 1, "seeds": 2, "trials": 4, "refit": True, "monitor": "mrr@5", "validation_cases": 20, "epochs": 3},
     **{"batch_size": 100, "loss": "bce", "negatives": 8, "shared_negatives": False, "sampling_power": 2},
     **{"optimizer": "adagrad", "learning_rate": 0.1, "item_learning_rate": 0.5, "weight_decay": 0.5, "l2": 0.1},
-    **{"warmup_steps": 9, "rate_decay": False, "recency": 1, "cold_items": True, "shuffle": "order", "precision": "bfloat16"},
+    **{"warmup_steps": 9, "rate_decay": False, "recency": 1, "cold_items": True, "shuffle": "order"},
+    "precision": "bfloat16",
     "patience": {"patience": 1, "epochs": 9, "item_learning_rate": 9, "learning_rate": 0.5},
     "bpr_max_penalty": {"bpr_max_penalty": 1, "loss": "bpr-max"},
     "device": "cuda",

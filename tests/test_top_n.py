@@ -14,6 +14,7 @@ from nextitem.datasets.synthetic.write import write_shop
 from nextitem.serving.recommender import UnknownItemWarning
 
 TOP_N = ["sessionize.by=user", "split.protocol=random-per-user"]
+FASTER = ["train.batch_size=256", "train.learning_rate=0.005"]  # the paper's would take a few small steps here
 
 
 @pytest.fixture(scope="module")
@@ -50,10 +51,10 @@ def test_a_model_beats_popularity_and_its_lists_by_user_reproduce_its_recall(raw
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
-        ("mkgat", ["model.paper=true", "model.aggregator=concat"]),
+        ("mkgat", ["model.paper=true", "model.aggregator=concat", *FASTER]),
         ("mkgat", ["model.depth=4", "model.kg_training=pretrained", "model.kg_pretraining_steps=20"]),
         ("mkgat", ["model.depth=1", "model.kg_training=joint", "model.text=false"]),
-        ("kgat", ["model.paper=true", "model.features=text"]),
+        ("kgat", ["model.paper=true", "model.features=text", *FASTER]),
         ("mmks", ["model.paper=true"]),
     ],
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -42,6 +42,7 @@ class Content(NamedTuple):
     kinds: tuple[str, ...] = ()  # the stage that each of the vectors came from
     relations: tuple[str, ...] = ()  # the names of the entities' kinds
     words: Ragged | None = None  # of each item's text, as numbers
+    finer: tuple[Callable[[], np.ndarray], ...] = ()  # each reads one of the vectors again, with more components
 
     def __bool__(self) -> bool:
         return bool(self.vectors or self.entities)

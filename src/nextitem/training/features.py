@@ -1,6 +1,7 @@
 """From the folders of a run's features to its model's inputs."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from nextitem.models.inputs import CONTENT_DIM, Content, Inputs, Pairs, Taxonomy
 from nextitem.training.settings import TrainSettings
 
 _MOST_ENTITIES, _KINDS, _SAMPLE = 24, 6, 20_000
+_FINER_DIM = 384
 _HOW_TO_GET = {
     "vectors": "item vectors: give its run `uses: features/<name>`, with an `embed` entry of any method but line",
     "taxonomy": "the taxonomy's vectors: give its run `uses: features/<name>`, with an `embed` entry of method line",
@@ -64,6 +66,7 @@ class RunFeatures:
             rows = self._vectors(feature, feature.folder, view)[1]
             pairs = Pairs(rows, below, weights, read_json(feature.folder / SHAPE))
         compact, kinds, stages = [], NO_ITEMS, []
+        finer = []
         relations: tuple[str, ...] = ()
         for feature in self._content:
             if feature.kind == "graph":
@@ -76,11 +79,16 @@ class RunFeatures:
             folder = feature.folder / side if feature.kind == "embed" else feature.folder
             found, rows = self._vectors(feature, folder, view)
             compact.append(_rows(_compact(found), rows))
+            finer.append(partial(self._finer, feature, folder, view))
             stages.append("given vectors" if feature.kind == "graph" else feature.kind)
             if (folder / WORDS).exists():
                 words = Ragged(**read_arrays(folder / WORDS)).take_or_empty(rows)
-        content = Content(tuple(compact), entities, kinds, tuple(stages), relations, words)
+        content = Content(tuple(compact), entities, kinds, tuple(stages), relations, words, tuple(finer))
         return Inputs(view, vectors, taxonomy, content, graph, pairs)
+
+    def _finer(self, feature: Feature, folder: Path, view: View) -> np.ndarray:
+        found, rows = self._vectors(feature, folder, view)
+        return _rows(_compact(found, min(_FINER_DIM, found.shape[1])), rows)
 
     def _vectors(self, feature: Feature, folder: Path, view: View) -> tuple[np.ndarray, np.ndarray]:
         found, rows = _read(folder / ITEM_VECTORS, view.item_ids)
@@ -135,16 +143,16 @@ def _rows(vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.where(rows[:, None] >= 0, vectors[rows], np.float32(0))
 
 
-def _compact(vectors: np.ndarray) -> np.ndarray:
+def _compact(vectors: np.ndarray, width: int = CONTENT_DIM) -> np.ndarray:
     """The directions' first principal components. A dense layer on all 2,048 of a picture would triple a step."""
     from scipy.linalg import eigh
 
     vectors, dim = unit_rows(vectors), vectors.shape[1]
     vectors -= vectors.mean(0)
-    if dim > CONTENT_DIM:
+    if dim > width:
         sample = vectors[:: -(-len(vectors) // _SAMPLE)]
-        vectors = vectors @ eigh(sample.T @ sample, subset_by_index=(dim - CONTENT_DIM, dim - 1))[1]
-    return np.pad(unit_rows(vectors), ((0, 0), (0, CONTENT_DIM - vectors.shape[1])))
+        vectors = vectors @ eigh(sample.T @ sample, subset_by_index=(dim - width, dim - 1))[1]
+    return np.pad(unit_rows(vectors), ((0, 0), (0, width - vectors.shape[1])))
 
 
 def _shared_entities(graph: Graph, items: int) -> tuple[Ragged | None, np.ndarray, tuple[str, ...]]:

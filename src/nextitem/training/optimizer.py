@@ -1,4 +1,4 @@
-"""Row-wise Adagrad for the tables and AdamW or Adagrad for everything else; or plain Adam for all, as papers have it."""
+"""Row-wise Adagrad for the tables and AdamW or Adagrad for the rest; or plain Adam for all, as papers have it."""
 
 from typing import Any
 

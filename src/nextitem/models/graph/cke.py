@@ -1,15 +1,16 @@
 """CKE: matrix factorisation in which an item's vector adds its entity's, which TransR trains."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
+from nextitem.models.base import Profile
 from nextitem.models.graph.entities import Entities, Modalities
 from nextitem.models.graph.translation import Translation, TranslationConfig
 from nextitem.models.graph.triples import Triples
 from nextitem.models.inputs import Inputs
-from nextitem.models.layers.personal import SOFTMAX, Factors, Personal, PersonalConfig
+from nextitem.models.layers.personal import SOFTMAX, Factors, Personal, PersonalConfig, has_few_events
 from nextitem.models.neural import Schedule
 
 
@@ -42,3 +43,8 @@ class CKE(Personal):
     graph_defaults = {"min_triples": 3}
     network_class = Layers
     train_defaults = SOFTMAX | {"l2": 0.05}
+
+    @classmethod
+    def defaults(cls, profile: Profile) -> dict[str, Any]:
+        # The graph's loss is the only way by which the graph reaches an item.
+        return super().defaults(profile) | ({"kg_weight": 1} if has_few_events(profile) else {})

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from nextitem.data.arrays import changes, offsets_of, owners_of, run_offsets, stable_order
-from nextitem.models.layers.device import on_device
+from nextitem.models.layers.device import on_device, send
 
 
 class Edges:
@@ -20,6 +20,7 @@ class Edges:
     ) -> None:
         """`heads` [H] and `tails` [E] are places among the nodes. Every head has an edge."""
         self._tensor = partial(on_device, device=device)
+        self._heads = heads
         self._tails, self._owners = tails, owners_of(offsets)
         runs = run_offsets(changes(self._owners, relations))
         self.heads, self.offsets, self.tails = map(self._tensor, (heads, offsets, tails))
@@ -34,8 +35,25 @@ class Edges:
         offsets = offsets_of(np.bincount(self._tails))
         return self._tensor(order), self._tensor(self._owners[order]), self._tensor(offsets)
 
-    def softmax(self, logits: Tensor) -> Tensor:
-        """[E] -> [E], over each head's edges."""
+    @cached_property
+    def _by_ends(self) -> tuple[np.ndarray, np.ndarray]:
+        """A key for each edge's head and tail, ascending, and the edge that has it."""
+        keys = _keys(self._heads[self._owners], self._tails)
+        order = stable_order(keys)
+        return keys[order], order
+
+    def without(self, first: np.ndarray, second: np.ndarray) -> Tensor:
+        """[E]: false for the edges between these pairs of nodes, in either direction. Each pair has one each way."""
+        keys, order = self._by_ends
+        hidden = np.sort(np.append(_keys(first, second), _keys(second, first)))
+        shown = np.ones(len(keys), bool)
+        shown[order[np.searchsorted(keys, hidden)]] = False
+        return send(torch.from_numpy(shown), self.tails.device)
+
+    def softmax(self, logits: Tensor, shown: Tensor | None = None) -> Tensor:
+        """[E] -> [E], over each head's edges. An edge that is not `shown` gets 0, even if its head has no other."""
+        if shown is not None:
+            return self.softmax(logits.masked_fill(~shown, -1e4)) * shown
         highest = torch.segment_reduce(logits.detach(), "max", offsets=self.offsets)
         weights = (logits - highest.index_select(0, self.owners)).exp_()
         totals = highest.new_zeros(len(highest)).index_add_(0, self.owners, weights)
@@ -65,6 +83,10 @@ class _BackToTails(torch.autograd.Function):
         order, heads, offsets = ctx.edges.by_tail
         offsets = torch.cat([offsets, offsets[-1:].expand(ctx.nodes + 1 - len(offsets))])
         return _bags(heads, gradient.contiguous(), offsets, ctx.saved_tensors[0].index_select(0, order)), None, None
+
+
+def _keys(heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
+    return heads.astype(np.int64) << 32 | tails
 
 
 def _bags(rows: Tensor, table: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:

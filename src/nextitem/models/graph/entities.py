@@ -1,6 +1,6 @@
 """The entity encoder: a table for ids, and a dense layer for each modality."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,15 @@ import torch
 from torch import Tensor, nn
 
 from nextitem.base.settings import Settings
+from nextitem.data.arrays import Ragged
+from nextitem.models.graph.similar import similar_items, whitening
 from nextitem.models.graph.triples import Triples
 from nextitem.models.inputs import Inputs
 from nextitem.models.layers.basic import Table
 from nextitem.models.layers.device import on_device
-from nextitem.models.layers.item_table import VECTOR_WEIGHT, OwnDropout, mute_unseen
+from nextitem.models.layers.item_table import VECTOR_WEIGHT, EntityBags, OwnDropout, mute_unseen
+
+_SIMILAR_WEIGHT = 1.5
 
 
 class ModalityConfig(Settings):
@@ -43,24 +47,87 @@ class Modalities(nn.Module):
         """Called between epochs."""
 
 
+def similar_by_each(modalities: Modalities, inputs: Inputs, config: ModalityConfig, count: int) -> list[Ragged]:
+    """Each item's `count` nearest items by each modality. The run's own features come last among those."""
+    content, tables = inputs.content, modalities()
+    if content.finer:
+        chosen = [read for kind, read in zip(content.kinds, content.finer, strict=True) if getattr(config, kind, True)]
+        tables[len(tables) - len(chosen) :] = (torch.from_numpy(read()) for read in chosen)
+    return [similar_items(features, inputs.view.popularity > 0, count) for features in tables]
+
+
+class Projection(nn.Linear):
+    """A dense layer on whitened features. Without that, it learns little but their few strongest directions."""
+
+    whitening: Tensor
+
+    def __init__(self, features: Tensor, dim: int, length: float) -> None:
+        """Its outputs start at about this `length`."""
+        super().__init__(features.shape[1], dim, bias=False)
+        nn.init.normal_(self.weight, std=length / VECTOR_WEIGHT / dim**0.5)
+        self.register_buffer("whitening", whitening(features), persistent=False)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input @ (self.whitening @ self.weight.T * VECTOR_WEIGHT)
+
+
 class Entities(nn.Module):
-    def __init__(self, triples: Triples, modalities: Modalities, inputs: Inputs, dim: int, scale: float = 0.1) -> None:
+    """With `direct`, an item's vector is the sum of its own row, its modalities and its entities' rows.
+
+    Otherwise those reach it only along its edges, where each is one of hundreds, and reach a user a layer later still.
+    It also adds the rows of the items that are `similar` to it.
+    """
+
+    def __init__(
+        self,
+        triples: Triples,
+        modalities: Modalities,
+        inputs: Inputs,
+        dim: int,
+        direct: bool = False,
+        similar: Sequence[Ragged] = (),
+    ) -> None:
         super().__init__()
-        self.table, self.modalities, self.own_dropout = Table(triples.ids, dim, scale), modalities, OwnDropout(inputs)
+        self.table = Table(triples.ids, dim)
         mute_unseen(self.table, inputs)
-        self.dense = nn.ModuleList(nn.Linear(width, dim, bias=False) for width in modalities.widths)
-        for weight in self.dense.parameters():
-            nn.init.normal_(weight, std=3 * scale / VECTOR_WEIGHT / dim**0.5)
+        self.own_dropout = OwnDropout(inputs)
+        self.modalities = modalities
+        described = (features[present] for features, present in zip(modalities(), modalities.present, strict=True))
+        self.dense = nn.ModuleList(Projection(features, dim, 0.15 if direct else 0.3) for features in described)
         self._items = inputs.view.items
         self._firsts = triples.ids + self._items * np.arange(len(self.dense))
+        self._facts = triples.facts_of(self._items) if direct else None
+        self._similar = similar
 
     def forward(self, nodes: np.ndarray, tune: bool = False) -> Tensor:
         """[n], ascending -> [n, d]"""
-        numbers = on_device(nodes, self.table.weight.device)
-        bounds = np.searchsorted(nodes, [self._items, *self._firsts]).tolist()
-        items, others, *by_modality = numbers.tensor_split(bounds)
-        parts = [self.own_dropout(self.table(items)), self.table(others)]
+        device = self.table.weight.device
+        bounds = np.searchsorted(nodes, [self._items, *self._firsts])
+        items, others, *by_modality = (on_device(part, device) for part in np.split(nodes, bounds))
+        own = self.own_dropout(self.table(items))
+        rest = [self.table(others)]
         tables = self.modalities(tune)
-        for dense, features, own, first in zip(self.dense, tables, by_modality, self._firsts, strict=True):
-            parts.append(dense(features.index_select(0, own - int(first))) * VECTOR_WEIGHT)
-        return torch.cat(parts)
+        for dense, features, wanted, first in zip(self.dense, tables, by_modality, self._firsts, strict=True):
+            rest.append(dense(features.index_select(0, wanted - int(first))))
+            if self._facts is not None:
+                own = own + dense(features.index_select(0, items))
+        if self._facts is not None:
+            bags = EntityBags(self._facts, items)
+            own = own + bags.summary(self.table(bags.entities))
+        for members in self._similar:
+            bags = EntityBags(members, items)
+            own = own + bags.summary(self.table(bags.entities), _SIMILAR_WEIGHT)
+        return torch.cat([own, *rest])
+
+
+def start_as_published(model: nn.Module, draw: Callable[[Tensor], Any], inputs: Inputs) -> None:
+    """Fill each matrix by `draw`, and give all layers one learning rate. Pretrained layers stay as they are."""
+    entities = next(layer for layer in model.modules() if isinstance(layer, Entities))
+    pretrained = set(entities.modalities.modules())
+    for layer in model.modules():
+        if layer not in pretrained:
+            vars(layer).pop("rate_factor", None)
+            for weight in layer.parameters(recurse=False):
+                for matrix in weight.data if weight.ndim > 2 else [weight.data]:  # TransR has one for each relation
+                    draw(matrix)
+    mute_unseen(entities.table, inputs)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
-from nextitem.models.graph.collaborative import Collaborative, CollaborativeConfig, Propagation
+from nextitem.models.graph.collaborative import Cases, Collaborative, CollaborativeConfig, Propagation
 from nextitem.models.graph.edges import Edges
 from nextitem.models.inputs import Inputs
 from nextitem.models.layers.basic import unit
@@ -23,10 +23,9 @@ class Config(CollaborativeConfig):
 class BiInteraction(nn.Module):
     """LeakyReLU(W1 (e + n)) + LeakyReLU(W2 (e * n)) at length 1, for a node e and the weighted sum n of its tails."""
 
-    rate_factor = 0.2
-
     def __init__(self, dim: int) -> None:
         super().__init__()
+        self.rate_factor = 0.2
         self.of_sum, self.of_product = nn.Linear(dim, dim, bias=False), nn.Linear(dim, dim, bias=False)
         nn.init.eye_(self.of_sum.weight)
 
@@ -66,7 +65,7 @@ class Layers(Propagation):
     def first_attention(self) -> Tensor:
         return self._weights[0]
 
-    def step(self, level: int, nodes: Tensor, edges: Edges) -> Tensor:
+    def step(self, level: int, nodes: Tensor, edges: Edges, cases: Cases | None) -> Tensor:
         self._weights = self._weights or self.attention()
         return self.layers[level](nodes.index_select(0, edges.heads), edges.sum_tails(self._weights[level], nodes))
 
@@ -75,5 +74,4 @@ class KGAT(Collaborative):
     config: Config
     name = "kgat"
     citation = "Wang et al., KGAT: Knowledge Graph Attention Network for Recommendation, KDD 2019"
-    paper = Collaborative.paper | {"kg_weight": 1}
     network_class = Layers

@@ -8,5 +8,5 @@ class MKGAT(Collaborative):
     name = "mkgat"
     citation = "Sun et al., Multi-modal Knowledge Graphs for Recommender Systems, CIKM 2020"
     optional = ("text", "image")
-    paper = Collaborative.paper | {"kg_depth": 2, "kg_neighbours": None, "kg_weight": 1}
+    paper = Collaborative.paper | {"kg_depth": 2, "kg_neighbours": None, "hide_targets": False}
     network_class = MultimodalPropagation

@@ -73,4 +73,4 @@ class MMGCN(Personal):
     citation = "Wei et al., MMGCN: Multi-modal Graph Convolution Network for Micro-video Recommendation, MM 2019"
     optional = ("text", "image")
     network_class = Layers
-    train_defaults = SOFTMAX | {"epochs": 20, "item_learning_rate": 0.1}
+    train_defaults = SOFTMAX | {"epochs": 20, "learning_rate": 0.002, "item_learning_rate": 0.1}

@@ -3,6 +3,7 @@
 Sun Wei, Shen Jianfang and Chen Pinghua (in Chinese). Section and equation numbers are that paper's.
 """
 
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from nextitem.data.queries import Queries
 from nextitem.data.split import View
 from nextitem.models.base import PaperConfig, Profile, Range
 from nextitem.models.evidence import Evidence, Namer, strongest
+from nextitem.models.graph.entities import start_as_published
 from nextitem.models.graph.gate import GateKind, SimilarityGate
 from nextitem.models.graph.multimodal import AttentionConfig, Knowledge
 from nextitem.models.graph.paths import Attended, GraphModel
@@ -35,6 +37,9 @@ class Config(NeuralConfig, AttentionConfig, WalkConfig, RepeatConfig, PaperConfi
     actions: bool = True
     encoder: Literal["both", "gru", "ggnn"] = "both"  # the last two read whole micro-behaviours
     gate: GateKind = "full"
+    local: Literal["behaviour", "item"] = "behaviour"  # l is made from m_L, or is the last item's own vector
+    collaborative: bool = False  # the graph also has (user, interact, item) for the training events
+    direct_content: bool = False
     hidden: NonNegativeInt = 128  # a feed-forward residual on l, through which an action changes what an item leads to
     kg_weight: NonNegativeFloat = 1e-4
     kg_batch: PositiveInt = 128
@@ -45,8 +50,11 @@ class Config(NeuralConfig, AttentionConfig, WalkConfig, RepeatConfig, PaperConfi
 
     def needs(self) -> list[Need]:
         walks = ("gamma", "walks", "walk_length", "walk_dim")
+        reads_graph = bool(self.kg_depth or self.kg_weight or (self.walk_entities and self.triples))
         return [
             Need(("hidden",), "`actions: true`", self.actions),
+            Need(("hidden",), "`local: behaviour`", self.local == "behaviour"),
+            Need(("collaborative",), "a `kg_depth`, `kg_weight` or `walk_entities` above 0", reads_graph),
             Need(("encoder",), "`actions: true` to differ from `both`", self.actions or self.encoder != "ggnn"),
             Need(("kg_neighbours", "aggregator"), "a `kg_depth` above 0", self.kg_depth > 0),
             Need(walks, "`walk_entities` above 0", self.walk_entities > 0),
@@ -55,12 +63,19 @@ class Config(NeuralConfig, AttentionConfig, WalkConfig, RepeatConfig, PaperConfi
         ]
 
 
+def _people(view: View) -> np.ndarray:
+    """Each sequence's user, numbered afresh. A sequence without one stands for one."""
+    strangers = view.users + np.arange(len(view.log.lengths))
+    users = view.log.users
+    return np.unique(strangers if users is None else np.where(users < 0, strangers, users), return_inverse=True)[1]
+
+
 class Items(nn.Module):
     """Item vectors from the multimodal graph (3.3.3), with the entities of the biased walks (3.3.4) gated in."""
 
     def __init__(self, config: Config, inputs: Inputs) -> None:
         super().__init__()
-        self.knowledge = Knowledge(config, inputs)
+        self.knowledge = Knowledge(config, inputs, _people(inputs.view) if config.collaborative else None)
         self.gate = None
         if config.walk_entities and inputs.graph and config.triples:
             self.gate = WalkGate(config.dim, config.walk_dim)
@@ -85,14 +100,22 @@ class MMKS(GraphModel):
     optional = ("text", "image")
     paper = {
         **{"kg_depth": 2, "walk_dim": 100, "hidden": 0, "dropout": 0, "scale": None, "repeat_bonus": (0, 0)},
-        "train": {"loss": "bce", "batch_size": 128, "learning_rate": 0.001, "item_learning_rate": 0.1, "l2": 1e-5},
+        **{"collaborative": True, "local": "item"},
+        "train": {
+            **{"loss": "bce", "optimizer": "adam", "learning_rate": 0.001, "rate_decay": False, "batch_size": 128},
+            "warmup_steps": 0,
+            "weight_decay": 2e-5,  # the gradient of the penalty in equation 19, whose weight is 1e-5
+        },
     }
 
     @classmethod
     def defaults(cls, profile: Profile) -> dict[str, Any]:
         # Where items have few events each, fast dense layers make them all alike for many epochs.
         rate = 0.008 * min(1, max(0.25, profile.cases / profile.items / 12))
-        return {"train": {"epochs": profile.epochs(6), "learning_rate": rate} | profile.long_schedule(5)}
+        # Adam's first steps move every weight by the full rate. That turns all queries to the popular items, and
+        # a small log may then end its schedule before they differ again.
+        train = {"epochs": profile.epochs(6), "learning_rate": rate, "warmup_steps": 40}
+        return {"train": train | profile.long_schedule(5)}
 
     @classmethod
     def data_needs(cls, view: View) -> list[Need]:
@@ -115,15 +138,15 @@ class MMKS(GraphModel):
         self.from_last = nn.Linear(width, d)  # W1, W2 and beta of equation 13
         self.from_each = nn.Linear(width, d, bias=False)
         self.to_weight = nn.Linear(d, 1, bias=False)
-        self.local = nn.Linear(width, d, bias=False)
+        self.local = nn.Linear(width, d, bias=False) if config.local == "behaviour" else None
         self.overall = nn.Linear(width, d, bias=False)
         self.residual = None
-        if config.hidden and self.actions is not None:
+        if config.hidden and self.actions is not None and self.local is not None:
             self.residual = nn.Sequential(nn.Linear(width, config.hidden), nn.ReLU(), nn.Linear(config.hidden, d))
         # It starts close to a sum of the items, so that similar ones score well from the first step.
         with torch.no_grad():
             self.to_weight.weight.fill_(1 / d)
-            for layer in self.local, self.overall:
+            for layer in filter(None, [self.local, self.overall]):
                 layer.weight.copy_(torch.eye(d, width))
             if self.actions is not None:
                 self.actions.weight.mul_(0.5 / d**0.5)
@@ -133,6 +156,8 @@ class MMKS(GraphModel):
             notes.info("The events have no actions, so mmks reads the items alone.")
         self.training_network = Items(self.config, inputs)
         self.side_task = self.training_network.knowledge.task
+        if self.config.paper:
+            start_as_published(self, partial(nn.init.normal_, std=0.1), inputs)  # 3.5.2 and 4.1.4
 
     def fold(self) -> None:
         chunks = np.array_split(np.arange(self.sizes.items), -(-self.sizes.items // 8192))
@@ -178,7 +203,10 @@ class MMKS(GraphModel):
             energy.add_((vectors @ weight.T).index_select(0, rows))
         weights = self.to_weight(energy.sigmoid_())
         overall = torch.cat([pairs.sum(weights * vectors.index_select(0, rows)) for vectors, rows in parts], 1)
-        local = self.local(last) if self.residual is None else self.local(last) + self.residual(last)
+        if self.local is None:
+            local = batch.at_cases(history)
+        else:
+            local = self.local(last) if self.residual is None else self.local(last) + self.residual(last)
         return torch.cat([self._scaled(local), self._scaled(self.overall(overall))], 1), weights
 
     def match(self, queries: Tensor, items: Tensor) -> Tensor:

@@ -8,9 +8,10 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
+from nextitem.base.settings import Need
 from nextitem.models.graph import triples
 from nextitem.models.graph.edges import Edges
-from nextitem.models.graph.entities import Entities, Modalities, ModalityConfig, chosen_features
+from nextitem.models.graph.entities import Entities, Modalities, ModalityConfig, chosen_features, similar_by_each
 from nextitem.models.graph.paths import Attended
 from nextitem.models.graph.translation import Translation, TranslationConfig
 from nextitem.models.graph.triples import Neighbourhoods, Triples
@@ -20,6 +21,11 @@ from nextitem.models.inputs import Inputs
 class GraphConfig(ModalityConfig, TranslationConfig):
     dim: PositiveInt = 64
     triples: bool = True  # false leaves the graph's own triples out, and keeps those to pictures and texts
+    direct_content: bool = True  # an item's first vector adds its text, its picture and its entities to its own row
+    similar_items: int = Field(8, ge=0, le=64)  # and the rows of this many nearest items, by text and by picture
+
+    def needs(self) -> list[Need]:
+        return [Need(("similar_items",), "`direct_content: true`", self.direct_content), *super().needs()]
 
 
 class AttentionConfig(GraphConfig):
@@ -47,18 +53,18 @@ class KGAttention(nn.Module):
             self.triple.weight.mul_(0.1)[:, 2 * dim :] = torch.eye(dim)
             self.combine.weight.copy_(torch.eye(dim).repeat(1, 1 + self.concat))[:, :dim] *= keep
 
-    def attention(self, nodes: Tensor, relations: Tensor, edges: Edges) -> Tensor:
-        """[E]"""
+    def attention(self, nodes: Tensor, relations: Tensor, edges: Edges, shown: Tensor | None = None) -> Tensor:
+        """[E], over the edges that are `shown`; by default all."""
         directions = self.to_logit(self.triple.weight.T).view(3, -1)
         as_head, as_tail = directions[::2] @ nodes.T
         by_run = as_head.index_select(0, edges.heads[edges.run_owners])
         by_run = by_run + (relations @ directions[1]).index_select(0, edges.run_relations)
         logits = by_run.index_select(0, edges.runs).add_(as_tail.index_select(0, edges.tails))
-        return edges.softmax(leaky_relu(logits, 0.2))
+        return edges.softmax(leaky_relu(logits, 0.2), shown)
 
-    def forward(self, nodes: Tensor, relations: Tensor, edges: Edges) -> Tensor:
+    def forward(self, nodes: Tensor, relations: Tensor, edges: Edges, shown: Tensor | None = None) -> Tensor:
         """[N, d] and [relations, d] -> [H, d]"""
-        weights, dim = self.attention(nodes, relations, edges), nodes.shape[1]
+        weights, dim = self.attention(nodes, relations, edges, shown), nodes.shape[1]
         # W3 e_h + e_agg, or W4 [e_h; e_agg]: either way the matrices are multiplied first.
         first = self.combine.weight[:, dim:] @ self.triple.weight if self.concat else self.triple.weight
         of_head, of_relation, of_tail = first.chunk(3, 1)
@@ -68,13 +74,24 @@ class KGAttention(nn.Module):
 
 
 class Knowledge(nn.Module):
-    def __init__(self, config: GraphConfig, inputs: Inputs, people: int = 0, tuned: Modalities | None = None) -> None:
-        """`tuned` takes the place of the run's fixed text and picture vectors."""
+    def __init__(
+        self, config: GraphConfig, inputs: Inputs, people: np.ndarray | None = None, tuned: Modalities | None = None
+    ) -> None:
+        """`people` has the person of each sequence, and makes the graph the collaborative one, in its loss too.
+
+        `tuned` takes the place of the run's fixed text and picture vectors.
+        """
         super().__init__()
         modalities = tuned or Modalities(chosen_features(inputs, config))
         graph = inputs.graph if config.triples else None
-        self.triples = Triples.of(graph, inputs.view.items, people, modalities.present)
-        self.entities = Entities(self.triples, modalities, inputs, config.dim)
+        items = inputs.view.items
+        self.triples = Triples.of(graph, items, 0 if people is None else int(people.max()) + 1, modalities.present)
+        if people is not None:
+            self.triples = self.triples.with_events(inputs.view.log, items, people)
+        similar = []
+        if config.direct_content and config.similar_items:
+            similar = similar_by_each(modalities, inputs, config, config.similar_items)
+        self.entities = Entities(self.triples, modalities, inputs, config.dim, config.direct_content, similar)
         self.translation = Translation(self.triples, config.dim, config)
         self.task = self.translation.task(self)
         self.layers = nn.ModuleList()

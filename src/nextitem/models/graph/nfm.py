@@ -49,12 +49,14 @@ class NFM(Personal):
     citation = "He and Chua, Neural Factorization Machines for Sparse Predictive Analytics, SIGIR 2017"
     optional = ("graph",)
     network_class = Features
-    train_defaults = {"epochs": 20}
+    train_defaults = {"epochs": 20, "learning_rate": 0.02}
 
     def build(self) -> None:
         super().build()
         self.hidden = nn.Linear(self.config.dim, self.config.hidden)
         self.out = nn.Linear(self.config.hidden, 1, bias=False)
+        for layer in self.hidden, self.out:  # the full rate is for the projection of the content
+            layer.rate_factor = 0.1  # type: ignore[assignment]
         # It starts as a factorisation machine: the first two units pass the sum of the products, whatever its sign.
         with torch.no_grad():
             self.hidden.bias.zero_()

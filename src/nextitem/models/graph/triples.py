@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 
-from nextitem.data.arrays import distinct_pairs, offsets_of, ranges, stable_order
+from nextitem.data.arrays import Ragged, distinct_pairs, offsets_of, ranges, stable_order
 from nextitem.data.graph import Graph
 from nextitem.data.log import Log
 from nextitem.models.graph.edges import Edges
@@ -52,11 +52,18 @@ class Triples:
         rows, nodes = _both_ways(np.concatenate(pieces), len(relations)), ids + len(modalities) * items
         return cls(rows, ids, nodes, 2 * len(relations) + 1, names, relations * 2)
 
-    def with_events(self, log: Log, items: int) -> Self:
-        """The collaborative graph: each sequence is a person, who interacts with its items."""
-        people, seen = distinct_pairs(log.sequences, log.items)
+    def with_events(self, log: Log, items: int, people: np.ndarray | None = None) -> Self:
+        """The collaborative graph. Each sequence is a person of its own, unless `people` says whose it is."""
+        people, seen = distinct_pairs(log.sequences if people is None else log.spread(people), log.items)
         events = _both_ways(np.c_[people + items, np.zeros_like(people), seen], self.relations // 2)
         return replace(self, rows=np.concatenate([self.rows, events]))
+
+    def facts_of(self, items: int) -> Ragged:
+        """For each item, the entities and items that the graph's own triples join it to."""
+        heads, relations, tails = self.rows.T
+        is_fact = (heads < items) & (tails < self.ids) & (relations % (self.relations // 2) > 0)
+        heads, tails = distinct_pairs(heads[is_fact], tails[is_fact])
+        return Ragged(offsets_of(np.bincount(heads, minlength=items)), tails)
 
 
 def _both_ways(rows: np.ndarray, half: int) -> np.ndarray:

@@ -100,5 +100,5 @@ class VMKGAT(Collaborative):
     name = "vmkgat"
     citation = "Li and Wang, News Recommendation with ViLBERT and a Multimodal Knowledge Graph Attention Network"
     requires = frozenset({"graph", "vilbert"})
-    paper = Collaborative.paper | {"kg_weight": 1}
+    paper = Collaborative.paper | {"hide_targets": False}
     network_class = Layers

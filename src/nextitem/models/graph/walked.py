@@ -43,10 +43,9 @@ def most_visited(triples: Triples, items: int, config: WalkConfig, seed: int) ->
 class WalkGate(nn.Module):
     """h = W GRU(the entities), z = sigmoid(w . [e; h] + b), and e' = e + z h."""
 
-    rate_factor = 0.2
-
     def __init__(self, dim: int, walk_dim: int) -> None:
         super().__init__()
+        self.rate_factor = 0.2
         self.gru, self.widen = nn.GRU(dim, walk_dim, bias=False), nn.Linear(walk_dim, dim, bias=False)
         self.gate = nn.Linear(2 * dim, 1)
 

@@ -88,6 +88,10 @@ class EntityBags:
         """[entities, d] -> [items, d]"""
         return embedding_bag(self._places, vectors, self._offsets[:-1], mode="sum")
 
+    def summary(self, vectors: Tensor, weight: float = _ENTITY_WEIGHT) -> Tensor:
+        """[entities, d] -> [items, d]: what the entities add to an item's vector, however many it has."""
+        return self.sums(vectors) * self.counts.to(vectors.dtype).rsqrt() * weight
+
 
 class _Content(nn.Module):
     vectors: Tensor
@@ -110,5 +114,5 @@ class _Content(nn.Module):
             own = own + self.project(self.vectors.index_select(0, items))
         if self.entities is not None:
             bags = EntityBags(self._members, items)
-            own = own + bags.sums(self.entities(bags.entities)) * bags.counts.to(own.dtype).rsqrt() * _ENTITY_WEIGHT
+            own = own + bags.summary(self.entities(bags.entities))
         return own

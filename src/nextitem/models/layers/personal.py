@@ -24,6 +24,11 @@ from nextitem.models.neural import Folded, NeuralConfig, SideTask
 SOFTMAX = {"loss": "softmax", "negatives": 256, "shared_negatives": True}  # in place of BPR
 
 
+def has_few_events(profile: Profile) -> bool:
+    """Whether ids that learn fast would memorise their events before the content, which is shared, has had its say."""
+    return profile.is_sparse and not profile.long_histories
+
+
 class PersonalConfig(NeuralConfig):
     dim: PositiveInt = 64
 
@@ -65,6 +70,8 @@ class Personal(Folded):
         train = {"loss": "bpr", "negatives": 4, "shared_negatives": False, "sampling_power": 0.1}
         train |= {"l2": 0.01, "item_learning_rate": 0.25}
         train |= {"epochs": 30, "batch_size": max(256, profile.cases // 32), "patience": 10}
+        if has_few_events(profile):
+            train |= {"learning_rate": 0.02, "item_learning_rate": 0.04}
         return {"train": train | cls.train_defaults}
 
     def build(self) -> None:

@@ -100,7 +100,8 @@ class PDNN(NeuralModel):
 
     def build(self) -> None:
         config, width = self.config, self.sizes.vector_dim
-        self.items = ItemTable(self.sizes.items, width).requires_grad_(not config.frozen)
+        # The scale is that of the content, which would be lost beside pretrained vectors of length 0.5.
+        self.items = ItemTable(self.sizes.items, width, scale=0.35).requires_grad_(not config.frozen)
         self.dropout = Dropout(config.dropout)
         self.short = nn.LSTM(width, config.dim)
         self.long = BiLSTM(width, config.long_dim, config.long_layers) if config.long_length else None

@@ -2,7 +2,7 @@ title: MMKS
 system: mmks
 datasets: [kkbox, jdata]
 data: KKBOX and JDATA
-as in the paper: MMKS has the paper's loss, rates and depth. The baselines have nextitem's defaults.
+as in the paper: MMKS has the paper's graph, gate, loss, depth, optimiser and initialisation. The baselines have nextitem's defaults.
 departures:
   - Neither KKBOX nor JDATA ships pictures. They are used if the dataset has an images folder when the study is added.
   - The result of the biased walks is gated into the item's vector, and the action GRU reads real actions.

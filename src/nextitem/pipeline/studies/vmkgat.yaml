@@ -2,7 +2,7 @@ title: VMKGAT
 system: vmkgat
 datasets: [mind]
 data: MIND with added pictures
-as in the paper: VMKGAT, MKGAT and KGAT have the paper's loss and depth. The other baselines have nextitem's defaults.
+as in the paper: VMKGAT, MKGAT and KGAT have the paper's loss, depth, optimiser and initialisation. The other baselines have nextitem's defaults.
 departures:
   - ViLBERT is pretrained on the catalogue's own pairs, over a two-layer BERT unless vilbert.model names another.
   - Regions come from DETR unless regions.detector is mask-rcnn.
