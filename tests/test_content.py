@@ -25,7 +25,7 @@ SILENT = dict.fromkeys(["order", "action", "taxonomy", "attribute", "text", "ima
 
 def planted(folder, signal, **sizes):
     """A shop with this one signal, and too few events to learn it from the ids."""
-    values = {"sessions": 400, "items": 600, "pictures": signal == "image"} | SILENT | {signal: 3} | sizes
+    values = {"sessions": 400, "items": 600, "pictures": False} | SILENT | {signal: 3} | sizes
     write_shop(folder, "table", ShopSettings(**values))
     return folder
 
@@ -34,47 +34,13 @@ def figures(path, model, *settings):
     return fit(path, "table", model, path.parent / "model", ["split.test=0.6", "train.refit=false", *settings])
 
 
-@pytest.mark.parametrize(
-    ("signal", "model", "feature", "sizes"),
-    [
-        ("taxonomy", "sasrec", "graph", {}),
-        ("attribute", "glance", "graph", {"sessions": 700}),
-        ("text", "gru4rec", "text", {}),
-        ("image", "glance", "image", {}),
-        ("text", "cascade", "text", {"sessions": 600}),
-    ],
-)
 @pytest.mark.slow
-def test_a_planted_signal_raises_recall_and_its_shuffle_does_not(tmp_path, signal, model, feature, sizes):
-    path = planted(tmp_path / "raw", signal, **sizes)
-    own = (
-        ["model.sources=vstan", "model.min_cases=50", "split.valid=0.25"] if model == "cascade" else ["train.epochs=8"]
+def test_mmks_loses_a_tenth_without_the_actions(tmp_path):
+    path = planted(tmp_path / "raw", "action", order=1, items=60, sessions=2500)
+    whole, without = (
+        figures(path, "mmks", "train.epochs=6", "evaluate.k=1", f"model.actions={on}")["recall@1"]
+        for on in ("true", "false")
     )
-    without, given, shuffled = (
-        figures(path, model, *own, *settings)["recall@20"]
-        for settings in [
-            ["model.features=none"],
-            [f"model.features={feature}"],
-            [f"model.features={feature}", f"train.shuffle={feature}"],
-        ]
-    )
-    assert given > 1.1 * without
-    assert shuffled - without < (given - without) / 3
-
-
-@pytest.mark.parametrize(
-    ("signal", "switch", "sizes", "metric"),
-    [
-        ("attribute", "triples", {}, "recall@20"),
-        ("text", "text", {}, "recall@20"),
-        ("image", "image", {}, "recall@20"),
-        ("action", "actions", {"order": 1, "items": 60, "sessions": 2500}, "recall@1"),
-    ],
-)
-@pytest.mark.slow
-def test_mmks_loses_a_tenth_without_the_planted_signal(tmp_path, signal, switch, sizes, metric):
-    path, settings = planted(tmp_path / "raw", signal, **sizes), ["train.epochs=6", "evaluate.k=[1, 20]"]
-    whole, without = (figures(path, "mmks", *settings, f"model.{switch}={on}")[metric] for on in ("true", "false"))
     assert without < 0.9 * whole
 
 
@@ -88,17 +54,6 @@ def test_gru4rec_gains_from_actions(tmp_path):
         figures(path, "gru4rec", *settings, f"model.actions={on}")["recall@1"] for on in ("true", "false")
     )
     assert given > 1.05 * without
-
-
-@pytest.mark.slow
-def test_tmrn_gains_from_the_taxonomy_and_pdnn_from_the_graph(tmp_path):
-    path = planted(tmp_path / "raw", "taxonomy")
-    for model, without in ("tmrn", "model.hops=0"), ("pdnn", "embed.method=item2vec"):
-        full, *others = (
-            figures(path, model, "train.epochs=8", *settings)["recall@20"]
-            for settings in ([], [without], ["train.shuffle=graph"])
-        )
-        assert full > 1.1 * max(others)
 
 
 @pytest.mark.parametrize(("model", "loss"), [("pdnn", "mse"), ("tmrn", "bpr")])

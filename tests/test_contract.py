@@ -6,30 +6,40 @@ from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 import torch
-from helpers import histories_of, queries_of, read_json, scores_of, train_with_sources
+from helpers import histories_of, prepare, queries_of, read_json, scores_of, train_with_sources
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import nextitem
 from nextitem.base.hardware import repeatable
-from nextitem.base.storage import read_arrays
+from nextitem.base.storage import read_arrays, write_arrays, write_json
 from nextitem.data.arrays import offsets_of, ranges
+from nextitem.data.feature import ITEM_VECTORS, Feature
 from nextitem.data.model_files import EXCLUSIONS, MANIFEST
 from nextitem.data.queries import Queries
 from nextitem.data.split import TEST, VALID, Split
+from nextitem.data.vectors import write_vectors
+from nextitem.datasets.ingest import ingest
+from nextitem.datasets.settings import ColumnSettings
 from nextitem.embeddings.embed import embed
-from nextitem.embeddings.settings import Item2VecSettings, LineSettings
+from nextitem.embeddings.settings import Item2VecSettings, LineSettings, Node2VecSettings
 from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
+from nextitem.features.vilbert import VilbertSettings, encode_pairs
+from nextitem.knowledge.build import GraphSettings, build_graph
 from nextitem.models import model_class, model_names
 from nextitem.models.base import Profile, Range
 from nextitem.models.neural import NeuralModel
 from nextitem.models.saved import Trained
 from nextitem.ranking.metrics import measure
+from nextitem.ranking.ranker import Ranker
 from nextitem.training.features import RunFeatures
 from nextitem.training.fitting import fit_model
+from nextitem.training.job import Job
 from nextitem.training.loop import Trainer
+from nextitem.training.runs import train_run
 from nextitem.training.settings import Run
 
 QUICK = {"epochs": 3}
@@ -251,3 +261,141 @@ def test_the_search_space_holds_valid_settings(name):
     for key, values in kind.search_space.items():
         for value in values[:2] if isinstance(values, Range) else values:
             assert getattr(kind.config_class().parse("model", {key: value}), key) == value
+
+
+# Content that gives the answer away
+
+TASTES = (  # noqa: SIM905
+    "guitar apple tennis river winter church coffee horse camera doctor ocean castle pizza rocket garden"
+).split()
+
+
+@pytest.fixture(scope="module")
+def tastes(tmp_path_factory):
+    """Each user has one of 15 tastes, and an item has under three events to learn from: too few to tell which it suits.
+
+    Each kind of content says so outright. Embeddings come in pairs, of which one has learned from a shuffled graph.
+    """
+    work = tmp_path_factory.mktemp("tastes")
+    random = np.random.default_rng(0)
+    ids = [f"i{number}" for number in range(450)]
+    taste = np.arange(450) % len(TASTES)
+    names = np.array(TASTES)[taste]
+    chosen = np.array([user % len(TASTES) + len(TASTES) * random.choice(30, 5, replace=False) for user in range(300)])
+    chosen = np.c_[random.integers(450, size=300), chosen]  # each user strays once
+    events = {"user": np.arange(300).repeat(6), "item": np.array(ids)[chosen.ravel()], "position": np.arange(1800)}
+    items = {"item": ids, "title": names, "category": names, "brand": random.choice(TASTES, 450)}
+    (work / "raw").mkdir()
+    pl.DataFrame(events).write_csv(work / "raw/events.csv")
+    pl.DataFrame(items).write_csv(work / "raw/items.csv")
+    prepare(work / "raw", work, split={"protocol": "leave-one-out"})
+
+    build_graph(work / "tables", work / "split", GraphSettings(), work / "graph")
+    vectors = (random.normal(size=(len(TASTES), 16))[taste] + 0.1 * random.normal(size=(450, 16))).astype(np.float32)
+    for kind in "text", "image":
+        write_vectors(work / kind / ITEM_VECTORS, ids, vectors)
+        Feature(work / kind, kind, [kind], []).save()
+    embedded = pl.DataFrame({"item": ids, "embedding": vectors.tolist()})
+    (work / "raw/items.csv").unlink()
+    embedded.write_parquet(work / "raw/items.parquet")
+    ingest(work / "raw", "table", ColumnSettings(), work / "given-tables")
+    build_graph(work / "given-tables", work / "split", GraphSettings(), work / "given")  # a graph without a triple
+    for suffix, shuffle in ("", ()), ("-shuffled", "graph"):
+        walks = Node2VecSettings(dim=32, shuffle=shuffle)
+        embed(work / "split", work / "graph", walks, work / f"vectors{suffix}")
+        embed(work / "split", work / "graph", LineSettings(shuffle=shuffle), work / f"taxonomy{suffix}")
+
+    regions = {"features": vectors[:, None].repeat(6, 1).astype(np.float16), "boxes": np.ones((450, 6, 4), np.float32)}
+    write_arrays(work / "regions/regions.safetensors", regions | {"labels": np.zeros((450, 6), np.int64)})
+    write_json(work / "regions/items.json", ids)
+    encode_pairs(work / "tables", work / "regions", VilbertSettings(epochs=1, visual_dim=16), work / "vilbert")
+    return work
+
+
+def kinds_read_by(name):
+    model = model_class(name)
+    if not model.takes_content:
+        return ["graph"] if "vectors" in model.requires else []
+    # Without a switch for pictures, a model cannot tell their vectors from those of a text.
+    kinds = ["graph", "text", *["image"] * ("image" in model.config_class().model_fields)]
+    return kinds + ["given"] * ("graph" in model.requires)
+
+
+def planted_run(name, kind, is_shuffled):
+    """The settings and features with which only this kind of content, if any, is true. All else is shuffled."""
+    model = model_class(name)
+    features = set(model.requires - {"sources"})
+    shuffle = {"graph"} if features else set()
+    values = {"dim": 32} if name in NEURAL else {}
+    if kind == "given":
+        features ^= {"graph", "given"}
+    if "vilbert" in features:  # it has read texts and pictures together, so the model's switches choose between them
+        values |= {"text": kind == "text", "image": kind == "image"}
+        shuffle |= {"text", "image"} if is_shuffled else set()
+    elif kind and not (kind in ("graph", "given") and features):
+        features.add(kind)
+        shuffle.add(kind)
+    if name == "mmgcn" and kind in (None, "graph"):  # it cannot run without a modality
+        features.add("text")
+        shuffle.add("text")
+    if not is_shuffled:
+        shuffle.discard("graph" if kind == "given" else kind)
+    if "graph" in shuffle:
+        features = {f"{each}-shuffled" if each in ("vectors", "taxonomy") else each for each in features}
+    return Run(name, values, {"shuffle": sorted(shuffle)}), sorted(features)
+
+
+def briefly_fitted(run, split, folders, device):
+    epochs = 20 if run.model == "nfm" else 6  # its products of small vectors start slowly
+    run = run.changed({"train.epochs": epochs, "train.batch_size": 150, "train.device": device})
+    config, settings = run.resolve(Profile.of(split.view("train")))
+    inputs = RunFeatures(run.model, split, folders, settings).inputs("train")
+    return fit_model(model_class(run.model), config, inputs, settings, epochs).model, inputs
+
+
+@pytest.fixture(scope="module")
+def recall_with(tastes, device, tmp_path_factory):
+    split = Split.load(tastes / "split")
+    cases = split.cases(TEST, split.view("train").items)
+    known = {}
+
+    def recall(run, features):
+        folders = [tastes / feature for feature in features]
+        if run.model == "cascade":
+            work = tmp_path_factory.mktemp("cascade")
+            train_run(Job(Run("ease", {}, {"refit": False}), tastes / "split"), work / "ease", work)
+            run = run.changed({"sources": "ease", "min_cases": 100, "trees": 10, "train.monitor": "recall@20"})
+            train_run(Job(run, tastes / "split", folders, [work / "ease"]), work / "model", work)
+            ranker = Trained.load(work / "model").ranker
+        else:
+            model, inputs = briefly_fitted(run, split, folders, device)
+            ranker = Ranker(model.score, inputs.view.popularity, True, inputs.blank)
+        return measure(ranker.rank(cases, 20), cases.targets, [20], 1)["recall@20"]
+
+    def recall_of(name, kind=None, is_shuffled=False):
+        run, features = planted_run(name, kind, is_shuffled)
+        key = repr((run, features))  # several tests share a run
+        if key not in known:
+            known[key] = recall(run, features)
+        return known[key]
+
+    return recall_of
+
+
+@pytest.mark.parametrize(("name", "kind"), [(name, kind) for name in model_names() for kind in kinds_read_by(name)])
+@pytest.mark.slow
+def test_content_that_gives_the_answer_away_gets_through(name, kind, recall_with):
+    given = recall_with(name, kind)
+    shuffled = recall_with(name, kind, is_shuffled=True)
+    without = shuffled if name == "content-knn" else recall_with(name)  # that one has nothing else to go by
+    assert given > without + 0.05
+    assert shuffled - without < (given - without) / 3
+
+
+@pytest.mark.slow
+def test_attention_prefers_the_relation_that_tells_to_the_one_that_does_not(tastes, device):
+    run = Run("mkgat", {"dim": 32, "direct_content": False}, {})
+    model, _ = briefly_fitted(run, Split.load(tastes / "split"), [tastes / "graph"], device)
+    relations, shares = (model.state()[f"links.{part}"] for part in ("relations", "shares"))
+    names = np.array(model.names["relations"])[relations]
+    assert shares[names == "taxonomy"].mean() > 1.2 * shares[names == "brand"].mean()  # each item has one of each
