@@ -35,7 +35,7 @@ KINDS = (  # noqa: SIM905
 
 def ask(model):
     """The release runs this function too."""
-    sessions = [["17001.0"], ["17002.0", "17009.0", "17005.0"], [17003.0, 17004.0]]
+    sessions = [["17001.0"], ["17002.0", "17009.0", "17005.0"], [17003.0, 17004.0, 17006.0]]
     users = ["12001.0", "12002.0", "12003.0"]
     return [
         *model.recommend_many(sessions, 10),
