@@ -25,6 +25,7 @@ ITEM_FACTS = (
     "rate of opening a sequence",
 )
 PAIR_FACTS = ("next", "soon after", "soon before", "near lately", "near by cosine")
+_NEXT, _AFTER, _BEFORE, _LATELY, _NEARNESS = range(len(PAIR_FACTS))
 _REACH, _KEPT = 8, 150
 
 
@@ -81,8 +82,10 @@ def _pairs(log: tuple[np.ndarray, ...], freshness: np.ndarray) -> tuple[np.ndarr
     room = np.minimum(total * 2 * _REACH, _KEPT).sum()
     rows, partners = np.zeros(len(total) + 1, np.int64), np.empty(room, np.int32)
     pairs, sums = np.empty((room, len(PAIR_FACTS)), np.float32), np.zeros((len(total), len(PAIR_FACTS)))
-    follows, after, before, lately, nearness = sums.T
-    met = np.empty(len(total), np.int32)
+    weights = 1 / np.arange(1, _REACH + 1)
+    roots = np.sqrt(weights)
+    met = np.empty(len(total) + 1, np.uint32)  # unsigned indices need no check for a sign
+    strengths = np.empty(len(total))
     for item in range(len(total)):
         size, fresh = 0, 0.0
         for event in events[event_offsets[item] : event_offsets[item + 1]]:
@@ -91,17 +94,18 @@ def _pairs(log: tuple[np.ndarray, ...], freshness: np.ndarray) -> tuple[np.ndarr
             for near in range(max(start, event - _REACH), min(end, event + _REACH + 1)):
                 if near == event:
                     continue
-                other, weight = items[near], 1 / abs(near - event)
-                if not nearness[other]:
-                    met[size] = other
-                    size += 1
-                follows[other] += near == event + 1
-                after[other] += weight * (near > event)
-                before[other] += weight * (near < event)
-                lately[other] += weight * freshness[event]
-                nearness[other] += np.sqrt(weight)
+                other = np.uint32(items[np.uint64(near)])
+                between = np.uint64(abs(near - event) - 1)
+                met[size] = other  # it stays only if it is new, which no branch could predict
+                size += sums[other, _NEARNESS] == 0
+                sums[other, _NEXT] += near == event + 1
+                sums[other, _AFTER if near > event else _BEFORE] += weights[between]
+                sums[other, _LATELY] += weights[between] * freshness[event]
+                sums[other, _NEARNESS] += roots[between]
         others, place = met[:size], rows[item]
-        for other in strongest(others, nearness[others] + lately[others], _KEPT):
+        for slot, other in enumerate(others):
+            strengths[slot] = sums[other, _NEARNESS] + sums[other, _LATELY]
+        for other in strongest(others, strengths[:size], _KEPT):
             partners[place] = other
             visits, both = total[item] + 2.0, np.sqrt(total[item] * total[other]) + 5
             for fact, divisor in enumerate((visits, visits, visits, fresh + 2, both)):
@@ -109,5 +113,6 @@ def _pairs(log: tuple[np.ndarray, ...], freshness: np.ndarray) -> tuple[np.ndarr
             place += 1
         rows[item + 1] = place
         for other in others:
-            sums[other] = 0
+            for fact in range(len(PAIR_FACTS)):
+                sums[other, fact] = 0
     return rows, partners[: rows[-1]].copy(), pairs[: rows[-1]].copy()
