@@ -13,6 +13,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 from helpers import ROOT, edit, environment, invoke, read_json, run
+from test_http import Worker
 
 import nextitem
 from nextitem.base.errors import InputError
@@ -192,6 +193,16 @@ def test_a_saved_model_is_evaluated_on_the_events_that_it_has_not_seen(release, 
     expected = read_json(release / "models" / kind / "metrics.json")
     assert found["metrics"]["recall@20"] > 0.8 * expected["recall@20"]
     assert found["metrics"]["unseen_targets"] < 0.2
+
+
+@pytest.mark.parametrize("kind", ["cascade", "bpr-mf", "vstan"])
+def test_a_saved_model_is_served(release, kind):
+    worker = Worker(release / "models" / kind)
+    answer = worker.post("/recommend", {"items": [17001], "user": 12001}).json()
+    expected = nextitem.load(release / "models" / kind).recommend([17001], user=12001)
+    assert [tuple(entry.values()) for entry in answer["items"]] == expected
+    assert answer["unknown"] == []
+    assert worker.get("/health").json()["status"] == "ok"
 
 
 def test_an_update_asks_for_one_more_fit(release):
