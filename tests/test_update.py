@@ -170,6 +170,32 @@ def test_a_cascade_carries_ease_over_until_the_log_has_grown(tmp_path):
     assert ease(nextitem.load(tmp_path), ["p3", "p99"])[0, 1] > 0.1
 
 
+@pytest.mark.slow
+def test_a_cascades_ranker_follows_a_change_of_habits_once_it_has_enough_cases(tmp_path):
+    def returns(day, sessions):
+        """Each session goes back and forth between two items, where the old ones never repeated any."""
+        pairs = np.random.default_rng(day).integers(40, size=(sessions, 2)).tolist()
+        rows = [
+            (f"d{day}s{session}", f"p{pair[step % 2]}", START + 200_000 * day + 100 * session + step)
+            for session, pair in enumerate(pairs)
+            for step in range(5)
+        ]
+        return pl.DataFrame(rows, ["session", "item", "time"], orient="row")
+
+    def slopes():
+        return nextitem.load(tmp_path).trained.model.trees.slopes
+
+    settings = {"model": {"sources": ["vstan", "recently-viewed"], "trees": 10}, "split": {"exclude_seen": False}}
+    old = visits(600).drop("user", "action").with_columns(pl.col("time") - 200_000)
+    assert nextitem.fit(old, out=tmp_path, settings=settings).trained.model.has_ranker
+    fitted = slopes()
+    nextitem.update(tmp_path, returns(1, 200))
+    assert np.array_equal(slopes(), fitted)
+    assert nextitem.evaluate(tmp_path, returns(3, 100), k=2)["metrics"]["recall@2"] < 0.4
+    nextitem.update(tmp_path, returns(2, 300))
+    assert nextitem.evaluate(tmp_path, returns(3, 100), k=2)["metrics"]["recall@2"] > 0.65
+
+
 def test_a_days_dates_are_read_in_the_order_that_the_log_showed(tmp_path):
     def spelt(events):
         return events.with_columns(pl.from_epoch("time").dt.strftime("%d/%m/%Y %H:%M:%S"))

@@ -19,6 +19,7 @@ from nextitem.datasets.side_files import SIDE_FILES
 from nextitem.models.saved import Trained
 from nextitem.pipeline.archiving import cannot_go_on
 from nextitem.pipeline.later_features import later_features
+from nextitem.pipeline.later_ranker import learn_from_newer
 from nextitem.prepare.more_tables import Added, add_files
 from nextitem.prepare.newer import newer_settings, opened, quiet
 from nextitem.prepare.sessions import Sessions
@@ -86,6 +87,7 @@ def updated(old: Trained, folder: Path, path: Path | None, columns: Values | Non
             )
             features = later_features(recipe["features"], work, Path(scratch), split, added, files)
             has_cold_items = not added.new_items.is_in(added.events["item"].implode()).all()
+            learn_from_newer(old, added.events.slice(added.saved_events))
             trained = Renewal(old, split, is_new, features, has_cold_items).of(recipe["run"])
         kept = {file.relative_to(work).as_posix(): file for file in work.rglob("*") if file.is_file()}
         trained = replace(trained, updates=old.updates + 1, archive=Archive.of(kept))
