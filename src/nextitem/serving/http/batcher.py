@@ -7,6 +7,7 @@ operation, and would starve just when the loop is busiest.
 
 import asyncio
 from collections.abc import Callable, Hashable
+from functools import partial
 from time import monotonic
 from typing import NamedTuple
 
@@ -75,7 +76,8 @@ class Batcher:
             self._metrics.batch_sizes.observe(len(batch))
             _answer(model, batch)
         if self._queue:
-            asyncio.get_running_loop().call_soon(self._gather)
+            # One round reads the sockets and the next refuses. A turn between the two would make each refusal wait.
+            _after_rounds(2, self._gather)
 
     def _next_batch(self, size: int) -> list[_Waiting]:
         """The oldest request, and the oldest of those that can be scored with it."""
@@ -86,6 +88,12 @@ class Batcher:
             (batch if fits else rest).append(waiting)
         self._queue = rest
         return batch
+
+
+def _after_rounds(rounds: int, callback: Callable[[], None]) -> None:
+    """Call back once the loop has gone round so many times."""
+    later = partial(_after_rounds, rounds - 1, callback) if rounds else callback
+    asyncio.get_running_loop().call_soon(later)
 
 
 def _answer(model: ServedModel, batch: list[_Waiting]) -> None:
