@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nextitem.base.console import notes
 from nextitem.base.errors import InputError
 from nextitem.data.arrays import Ragged, offsets_of
 from nextitem.data.graph import Graph
@@ -16,6 +17,8 @@ def item2vec(view: View, graph: Graph | None, settings: Item2VecSettings) -> tup
     sentences = Ragged(view.log.offsets, view.log.items)
     if graph and isinstance(settings, Node2VecSettings):
         walks = _walks(graph, settings)
+        if not len(walks.values):
+            notes.warning("No item has a triple, so %s learns nothing from the graph.", settings.method)
         if "order" in settings.signals:
             offsets = np.append(sentences.offsets, walks.offsets[1:] + len(sentences.values))
             walks = Ragged(offsets, np.append(sentences.values, walks.values))
