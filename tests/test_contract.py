@@ -77,7 +77,8 @@ def set_up(name, shop, split, device, content=False, **settings):
 
 
 def train_into(folder, name, shop, device, split_folder=None):
-    run = Run(name, {"min_cases": 100} if name == "cascade" else {}, QUICK | {"device": device})
+    schedule = {"epochs": 12} if name == "cke" else QUICK  # on a sparse log, its ids learn slowly by design
+    run = Run(name, {"min_cases": 100} if name == "cascade" else {}, schedule | {"device": device})
     train_with_sources(run, split_folder or shop / "split", {name: features_for(name, shop)}, folder, folder.parent)
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
