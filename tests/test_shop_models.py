@@ -85,6 +85,24 @@ def test_validation_leaves_out_a_source_that_adds_nothing(carts, tmp_path):
     assert sorted(read_json(tmp_path / "model.json")["config"]["sources"]) == ["recently-viewed", "s-pop"]
 
 
+@pytest.mark.slow
+def test_on_repeat_orders_a_customer_gets_their_own_items_and_an_item_gets_its_companions(tmp_path):
+    """Each customer keeps to one of 20 ranges of 4 items, and one order in two has the same bestseller."""
+    random = np.random.default_rng(0)
+    rows = []
+    for day in range(8):
+        for customer in range(100):
+            items = [f"p{customer % 20}-{item}" for item in random.choice(4, 3, replace=False)]
+            items += ["bestseller"] * random.integers(2)
+            rows += [(customer, item, 1_700_000_000 + 86_400 * day + customer) for item in items]
+    orders = pl.DataFrame(rows, ["user", "item", "time"], orient="row")
+    model = nextitem.fit(orders, settings={"train": {"epochs": 1}})
+    own = {f"p7-{item}" for item in range(4)}
+    assert {entry.item for entry in model.recommend(user=7, k=5)} == {*own, "bestseller"}
+    assert {entry.item for entry in model.similar("p7-0", k=3)} == own - {"p7-0"}
+    assert {each["kind"].rpartition(" ")[2] for each in model.explain(["p7-0"], k=1)[0]["evidence"]} == {"ease"}
+
+
 def test_a_customers_record_ends_before_the_target(shop):
     split = Split.load(shop / "split")
     cases = split.cases(TEST, len(split.item_ids))

@@ -33,6 +33,8 @@ _HOLDOUT_SHARE = 0.2
 _DECISIVE_HOLDOUT = 1000  # cases
 _MOST_EASE_ITEMS = 15_000  # its time grows with their cube
 _MOST_ACTIONS = 12
+_RELATING = ("ease", "decay-knn", "item-knn")
+_FOR_LONE_ITEMS = "source for lone items"
 _features = cache(Features)  # laying out the columns takes as long as describing a query
 
 
@@ -118,6 +120,8 @@ class Cascade(Ensemble):
         }
         config = self.config = self.config.model_copy(update=recorded)
         self.trees = Trees.of([])
+        if Profile.of(inputs.view).rebuys_baskets:
+            self.names[_FOR_LONE_ITEMS] = [name for name in config.sources if name in _RELATING][:1]
         self.assemble(sources, inputs)
         cases, rankings, monitor, metric, times = validation
         assert cases.targets
@@ -166,13 +170,31 @@ class Cascade(Ensemble):
         self.counts = count(inputs)
         # The trees know the actions that there were when they learned. Later ones have higher numbers.
         learned = {"actions": inputs.view.rules.actions[:_MOST_ACTIONS], "signals": sorted(inputs.view.signals)}
-        learned |= {key: self.names[key] for key in learned if key in self.names}
+        learned |= {key: self.names[key] for key in (*learned, _FOR_LONE_ITEMS) if key in self.names}
         self.names = sources[0].model.names | {"contents": [*inputs.content.relations, *inputs.content.kinds]}
         self.names |= learned
         self.shop = count_shop(inputs.view) if self.features.reads_record else NO_SHOP_COUNTS
         return reduce(np.intersect1d, [source.unknown for source in self.sources])
 
     def score(self, queries: Queries, out: np.ndarray) -> None:
+        source, rows = self._lone_items(queries)
+        if len(rows) < len(queries):
+            self._rank(queries, out)
+        if len(rows):
+            out[:, rows] = source.full_scores(queries.take(rows))
+
+    def _lone_items(self, queries: Queries) -> tuple[Source, np.ndarray]:
+        """The source that says what goes with an item, and the queries that have one item and no customer.
+
+        A ranker of customers' next orders would answer those with the bestsellers, as after a first order.
+        """
+        for name in self.names.get(_FOR_LONE_ITEMS, ()):
+            source = self.sources[self.config.sources.index(name)]
+            is_lone = (queries.lengths == 1) & (source.readable(queries).lengths == 1)
+            return source, np.flatnonzero(is_lone if queries.users is None else is_lone & (queries.users < 0))
+        return self.sources[0], NO_ITEMS
+
+    def _rank(self, queries: Queries, out: np.ndarray) -> None:
         if not self.has_ranker:
             self.sources[0].score(queries, out)
             complete(self.sources, queries, out)
@@ -200,11 +222,12 @@ class Cascade(Ensemble):
     def explain(self, query: Queries, item: int, name: Namer) -> list[Evidence]:
         found = []
         candidates, rows, _ = self.candidates(query, np.empty((self.sizes.items, 1), np.float32))
-        if self.has_ranker and item in candidates.values:
+        relating, lone = self._lone_items(query)
+        if self.has_ranker and item in candidates.values and not len(lone):
             credit = self.trees.contributions(rows, candidates.values.tolist().index(item))
             strong = [column for column in np.argsort(-abs(credit))[: 2 * MOST] if credit[column]]
             found = [Evidence("Lead over the mean candidate", self.features.names[n], float(credit[n])) for n in strong]
-        for source in self.sources:
+        for source in [relating] if len(lone) else self.sources:
             readable = source.readable(query)
             if readable.lengths[0] and item not in source.unknown:
                 source.model.names = self.names

@@ -39,6 +39,12 @@ class Source:
                 own[:, rows] = scores
         out[self.unknown] = -np.inf
 
+    def full_scores(self, queries: Queries) -> np.ndarray:
+        """As `score`, but what it does not know comes last and stays in the lists."""
+        scores = np.empty((len(self._is_known), len(queries)), np.float32)
+        self.score(queries, scores)
+        return np.maximum(scores, _LAST)
+
 
 def complete(sources: Sequence[Source], queries: Queries, out: np.ndarray) -> None:
     """Fill the gaps of the first source's scores, so that lists stay full.
@@ -52,10 +58,9 @@ def complete(sources: Sequence[Source], queries: Queries, out: np.ndarray) -> No
     for source in sources[1:]:
         if not len(waiting):
             return
-        scores = np.empty((len(out), len(waiting)), np.float32)
-        source.score(queries.take(waiting), scores)
-        out[:, waiting] = np.maximum(scores, _LAST)
-        waiting = waiting[np.isneginf(scores).all(0)]
+        unanswered = queries.take(waiting)
+        out[:, waiting] = source.full_scores(unanswered)
+        waiting = waiting[source.readable(unanswered).lengths == 0]
 
 
 def kept_lists(ranking: Arrays, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
