@@ -96,7 +96,7 @@ def test_on_repeat_orders_a_customer_gets_their_own_items_and_an_item_gets_its_c
             items += ["bestseller"] * random.integers(2)
             rows += [(customer, item, 1_700_000_000 + 86_400 * day + customer) for item in items]
     orders = pl.DataFrame(rows, ["user", "item", "time"], orient="row")
-    model = nextitem.fit(orders, settings={"train": {"epochs": 1}})
+    model = nextitem.fit(orders)
     own = {f"p7-{item}" for item in range(4)}
     assert {entry.item for entry in model.recommend(user=7, k=5)} == {*own, "bestseller"}
     assert {entry.item for entry in model.similar("p7-0", k=3)} == own - {"p7-0"}

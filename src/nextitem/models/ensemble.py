@@ -1,7 +1,7 @@
 """The base of a model that builds on other runs, its sources."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from nextitem.base.storage import Arrays
 from nextitem.data.arrays import Ragged
 from nextitem.data.queries import Queries
-from nextitem.models.base import Model
+from nextitem.models.base import Model, Profile
 from nextitem.models.inputs import Inputs
 from nextitem.models.saved import Trained
 
@@ -35,6 +35,11 @@ class Holdout(NamedTuple):
 
 class Ensemble(Model):
     requires = frozenset({"sources"})
+
+    @classmethod
+    def needed_sources(cls, profile: Profile) -> Collection[str]:
+        """The models that stay sources whatever validation says, since they answer queries that it does not ask."""
+        return ()
 
     @abstractmethod
     def learn_from(self, sources: Sequence[Trained], inputs: Inputs, validation: Validation, seed: int) -> Holdout:

@@ -1,6 +1,6 @@
 """The train stage for a model that builds on runs that are already trained."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -31,11 +31,14 @@ def train_ensemble(
 ) -> None:
     """`folders` hold the sources, each with the validation lists that it made before its refit."""
     split = Split.load(split_folder)
-    config, settings = run.resolve(Profile.of(split.view("train")))
+    profile = Profile.of(split.view("train"))
+    config, settings = run.resolve(profile)
+    kind = model_class(run.model)
+    assert issubclass(kind, Ensemble)
     targets = split.cases(VALID, 0).targets
     assert targets
     loaded = [_load(folder, split, len(targets.values)) for folder in folders]
-    order = _pick_sources(loaded, targets, settings)
+    order = _pick_sources(loaded, targets, settings, kind.needed_sources(profile))
     sources, rankings = zip(*(loaded[place] for place in order), strict=True)
     refits = {source.training["settings"]["refit"] for source in sources}
     if len(refits) > 1:
@@ -48,8 +51,7 @@ def train_ensemble(
     # These cases are what the ensemble learns from, so a control must reach them. Their order has to stay the sources'.
     controlled = shuffled_events(split, {"actions"} & set(settings.shuffle), settings.seed)
     cases = controlled.cases(VALID, inputs.view.items, inputs.blank)
-    model = model_class(run.model)(config, sources[0].model.sizes)
-    assert isinstance(model, Ensemble)
+    model = kind(config, sources[0].model.sizes)
     times = None
     if split.log.times is not None and not split.impressions:
         times = split.log.times[split.is_case & (split.part == VALID)][targets.offsets[:-1]]
@@ -73,7 +75,9 @@ def train_ensemble(
     save_run(trained, {"cases": holdout.rows, "ranks": holdout.ranks}, curve, out, curves)
 
 
-def _pick_sources(loaded: Sequence[tuple[Trained, Arrays]], targets: Ragged, settings: TrainSettings) -> list[int]:
+def _pick_sources(
+    loaded: Sequence[tuple[Trained, Arrays]], targets: Ragged, settings: TrainSettings, needed: Collection[str]
+) -> list[int]:
     """The places of the best two on validation, and of each further one that adds targets or items to theirs."""
     ranks = [ranking["ranks"] for _, ranking in loaded]
     metrics = [settings.metric_of(Ragged(targets.offsets, each)) for each in ranks]
@@ -84,7 +88,7 @@ def _pick_sources(loaded: Sequence[tuple[Trained, Arrays]], targets: Ragged, set
         listed = (ranks[place] != MISS) & (ranks[place] <= settings.cutoff)
         adds_targets = (listed & ~found).sum() > _LEAST_GAIN * found.sum()
         adds_items = all(known[place] > known[other] for other in picked)
-        is_picked = len(picked) < _ALWAYS_PICKED or adds_targets or adds_items
+        is_picked = len(picked) < _ALWAYS_PICKED or adds_targets or adds_items or loaded[place][0].name in needed
         if is_picked:
             picked.append(place)
             found |= listed

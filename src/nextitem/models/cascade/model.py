@@ -1,6 +1,6 @@
 """Cascade: other models propose candidates, and boosted trees put them in order."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache, reduce
 from typing import Any
@@ -89,6 +89,10 @@ class Cascade(Ensemble):
         second = "sasrec" if profile.long_histories and not (profile.has_goal or profile.has_returns) else "vstan"
         return {"sources": ("glance", second, *profile.baselines)}
 
+    @classmethod
+    def needed_sources(cls, profile: Profile) -> Collection[str]:
+        return _RELATING if profile.rebuys_baskets else ()
+
     @property
     def reads(self) -> set[str]:
         if not self.has_ranker:
@@ -120,8 +124,8 @@ class Cascade(Ensemble):
         }
         config = self.config = self.config.model_copy(update=recorded)
         self.trees = Trees.of([])
-        if Profile.of(inputs.view).rebuys_baskets:
-            self.names[_FOR_LONE_ITEMS] = [name for name in config.sources if name in _RELATING][:1]
+        needed = self.needed_sources(Profile.of(inputs.view))
+        self.names[_FOR_LONE_ITEMS] = [name for name in config.sources if name in needed][:1]
         self.assemble(sources, inputs)
         cases, rankings, monitor, metric, times = validation
         assert cases.targets
