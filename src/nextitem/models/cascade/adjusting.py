@@ -4,7 +4,7 @@ import numpy as np
 
 from nextitem.data.arrays import Ragged, offsets_of
 from nextitem.data.queries import Queries
-from nextitem.models.cascade.boosting import _Examples
+from nextitem.models.cascade.boosting import Examples
 from nextitem.models.cascade.model import Cascade
 
 _BLOCK_QUERIES = 256
@@ -29,7 +29,7 @@ def adjust_ranker(model: Cascade, cases: Queries, rows: np.ndarray) -> None:
         offsets = offsets_of(np.concatenate([np.diff(each.offsets) for each in lists]))
         return Ragged(offsets, np.concatenate([each.values for each in lists])), np.concatenate(features)
 
-    examples = _Examples(cases, rows, describe, np.random.default_rng(0))
+    examples = Examples(cases, rows, describe, np.random.default_rng(0))
     if not len(examples.sizes):
         return
     examples.corrections += model.trees.predict(examples.features)  # the change is learned on top of today's scores

@@ -26,7 +26,7 @@ def _are_targets(candidates: Ragged, targets: Ragged) -> np.ndarray:
     return np.isin(*keys)
 
 
-class _Examples:
+class Examples:
     """The cases that have their target among the candidates, with a sample of the wrong ones."""
 
     def __init__(self, cases: Queries, rows: np.ndarray, describe: Describe, random: np.random.Generator) -> None:
@@ -99,7 +99,7 @@ def learn_trees(
     The trees correct a linear model on the columns `linear`.
     """
     random = np.random.default_rng(seed)
-    train, valid = (_Examples(cases, rows, describe, random) for rows in (training, holdout))
+    train, valid = (Examples(cases, rows, describe, random) for rows in (training, holdout))
     if not len(train.sizes) or not len(valid.sizes):
         return Trees.of([]), []
     # On macOS, torch and LightGBM each load their own OpenMP runtime, and the second one crashes when it starts threads
@@ -148,7 +148,7 @@ def cross_validate_slopes(cases: Queries, rows: np.ndarray, describe: Describe, 
     random = np.random.default_rng(0)
     ranks = []
     for fold in np.array_split(rows, _FOLDS):
-        examples = _Examples(cases, rows[~np.isin(rows, fold)], describe, random)
+        examples = Examples(cases, rows[~np.isin(rows, fold)], describe, random)
         slopes = examples.slopes(linear if len(examples.sizes) else ())
         ranks.append(rerank(Trees.of([], slopes), *describe(fold), cases.targets.take(fold)))
     return np.concatenate(ranks)
