@@ -7,11 +7,13 @@ repro: .venv/installed
 	.venv/bin/dvc repro
 	@cat metrics/leaderboard.md
 
+# The tests start hundreds of processes, which should not each compile the source again.
 test: .venv/installed-dev
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+	.venv/bin/python -m compileall -q src
 	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses=2 --dist=loadfile
 
 # About a minute, with no DVC and no pretrained model.

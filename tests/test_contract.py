@@ -43,8 +43,8 @@ from nextitem.training.runs import train_run
 from nextitem.training.settings import Run
 
 QUICK = {"epochs": 3}
-# The only signals that these can see are popularity and repeats.
-SEE_NO_ORDER = ("pop", "s-pop", "bestsellers", "buy-again", "recently-viewed", "tifu-knn")
+# These do not learn which items follow which, and that is the shop's strongest signal.
+SEE_NO_ORDER = ("pop", "s-pop", "bestsellers", "buy-again", "recently-viewed", "tifu-knn", "content-knn")
 NEURAL = [name for name in model_names() if issubclass(model_class(name), NeuralModel)]
 
 

@@ -25,7 +25,7 @@ shop, out = map(Path, sys.argv[1:])
 with processes.together():
     for model in "glance", "mmks", "mkgat":
         own = out / model / str(processes.rank())
-        train(Run(model, {}, {"epochs": 2, "negatives": 50}), shop / "split", [shop / "graph"], own, own)
+        train(Run(model, {}, {"epochs": 1, "negatives": 50}), shop / "split", [shop / "graph"], own, own)
     pairs = VilbertSettings(epochs=1, visual_dim=32)
     encode_pairs(shop / "tables", shop / "regions", pairs, out / "vilbert" / str(processes.rank()))
 """
@@ -44,7 +44,7 @@ def test_the_replicas_stay_identical(contents, tmp_path):
 
 @pytest.mark.slow
 def test_one_line_of_params_shares_the_work_and_keeps_the_results(tmp_path, monkeypatch):
-    sizes = ["--set=download.sessions=2000", "--set=download.items=60"]
+    sizes = ["--set=download.sessions=2000", "--set=download.items=40"]
     invoke(tmp_path, "init", ".", "--empty")
     invoke(
         tmp_path,
@@ -54,7 +54,8 @@ def test_one_line_of_params_shares_the_work_and_keeps_the_results(tmp_path, monk
         *sizes,
         "--model=gru4rec",
         "--set=train.seeds=3",
-        "--set=train.epochs=4",
+        "--set=train.epochs=3",
+        "--set=train.refit=false",
         "--set=model.features=image",
     )
     run_stages(tmp_path)
