@@ -50,6 +50,13 @@ def test_on_macos_lightgbm_loads_after_torch_and_starts_no_thread(monkeypatch):
     assert run(sys.executable, "-c", LEARN_AS_ON_MACOS).stdout.split() == ["torch", "lightgbm", "0"]
 
 
+def test_commands_let_waiting_threads_sleep(monkeypatch):
+    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
+    code = "import os, sys, nextitem.cli\nnextitem.cli.speed_up()\n"
+    code += "print(os.environ['OMP_WAIT_POLICY'], 'torch' in sys.modules)"
+    assert run(sys.executable, "-c", code).stdout.split() == ["passive", "False"]
+
+
 def test_tuning_needs_no_symbolic_links(shop, tmp_path, monkeypatch):
     invoke(tmp_path, "init", "project", "--from", shop / "raw", "--model", "item-knn")
     monkeypatch.chdir(tmp_path / "project")
