@@ -6,6 +6,7 @@ stages:
     always_changed: true
     outs:
       - data/code: {cache: false, persist: true}
+      - data/state: {cache: false, persist: true}
 
   # Fetch or generate the dataset's files, or check that they are there.
   download:
@@ -307,7 +308,12 @@ stages:
     foreach: ${exports}
     do:
       cmd: python -m stages.stock "${key}"
-      always_changed: true
+      params:
+        - exports.${key}
+        - datasets.${item.dataset}.columns
+      deps:
+        - data/state/stock
+        - data/code/stock.txt
       outs:
         - data/${item.dataset}/exports/${key}/stock.json
 
@@ -331,9 +337,11 @@ stages:
     foreach: ${exports}
     do:
       cmd: python -m stages.publish "${key}"
-      always_changed: true
       deps:
+        - data/${item.dataset}/exports/${key}/model
         - data/${item.dataset}/exports/${key}/lists
+        - data/state/experiment
+        - data/code/publish.txt
       outs:
         - exports/${key}/choice.json: {cache: false, persist: true}
         - exports/${key}/model: {cache: false, persist: true}

@@ -90,9 +90,9 @@ def scores_of(model, queries):
 
 
 def repro(project, *targets):
-    """The stages that ran, except those that always do."""
+    """The stages that ran, except check, which always does."""
     stages = re.findall(r"Running stage '(.*)'", run("dvc", "repro", *targets, cwd=project).stdout)
-    return {stage for stage in stages if stage.partition("@")[0] not in ("check", "stock", "publish")}
+    return {stage for stage in stages if stage != "check"}
 
 
 def edit(path, old, new):

@@ -132,7 +132,7 @@ def test_a_fresh_clone_pulls_working_models(project, tmp_path):
     run("dvc", "push", cwd=project)
     run("git", "clone", project, clone := tmp_path / "clone")
     run("dvc", "pull", cwd=clone)
-    run("dvc", "repro", "--single-item", "publish", cwd=clone)
+    run("dvc", "repro", "--single-item", "check", "publish", cwd=clone)
     item = lists(project, "items")["query"][0]
     for folder in "models/events-vstan", "exports/events/model":
         here, there = (run("nextitem", "recommend", folder, item, cwd=root).stdout for root in (project, clone))

@@ -4,7 +4,6 @@ DVC deletes a stage's outputs before it runs, and replaces them for an experimen
 an export elsewhere, and only the publish stage writes to the folder that readers use.
 """
 
-import os
 from pathlib import Path
 
 from nextitem.base.console import notes
@@ -25,10 +24,6 @@ def model_in(folder: Path) -> Path:
 def publish(export: Path, out: Path) -> None:
     """The caller holds the lock on `out`."""
     swap_together({out / name: export / name for name in PARTS}, out / MODEL)
-
-
-def is_experiment() -> bool:
-    return "DVC_EXP_BASELINE_REV" in os.environ  # DVC sets it for the stages of every experiment
 
 
 def leave_unpublished(built: Path, out: Path) -> None:

@@ -12,7 +12,7 @@ def read_stock(params: Params, settings: ExportSettings, root: Path = Path()) ->
     """The ids of the export's stock list, if it has one."""
     if settings.allowed is None:
         return None
-    from nextitem.serving.id_files import read_allowed  # imports polars, and the stock stage always runs
+    from nextitem.serving.id_files import read_allowed  # imports polars
 
     columns = params.dataset(settings.dataset).columns or {}
     return sorted(set(read_allowed(root / settings.allowed, columns.get("item"))))

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from nextitem.base.storage import write_text
-from nextitem.pipeline.first_stage import CODE
 from nextitem.pipeline.runner import STAGES
 from nextitem.pipeline.stage import Stage
+from nextitem.pipeline.watched import CODE, STATE
 
 CHECKSUMS = "stages/checksums.json"  # of these files as they were written, so that `upgrade` can tell edits
 _FIRST_STAGE = f"""# The graph, as `nextitem upgrade` writes it. Users edit params.yaml, not this file.
@@ -22,6 +22,7 @@ stages:
     always_changed: true
     outs:
       - {CODE.as_posix()}: {{cache: false, persist: true}}
+      - {STATE.as_posix()}: {{cache: false, persist: true}}
 """
 
 
@@ -65,10 +66,9 @@ def _dvc_entry(stage: Stage) -> str:
         return [f"{name}:", *items] if items else []
 
     command = f"{'${launch}' if stage.shared else 'python'} -m stages.{stage.function.__name__}"
-    lines = [f"cmd: {command}" + ' "${key}"' * bool(stage.block), *["always_changed: true"] * stage.always]
+    lines = [f"cmd: {command}" + ' "${key}"' * bool(stage.block)]
     lines += section("params", map(filled, stage.params))
-    code = [] if stage.always else [(CODE / f"{stage.name}.txt").as_posix()]
-    lines += section("deps", [*map(filled, stage.deps), *code])
+    lines += section("deps", [*map(filled, stage.deps), (CODE / f"{stage.name}.txt").as_posix()])
     for kind in "outs", "metrics", "plots":
         lines += section(kind, (filled(out.path) + _flags(out.flags) for out in stage.outs if out.kind == kind))
     if stage.block:

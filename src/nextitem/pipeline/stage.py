@@ -33,7 +33,6 @@ class Stage:
     outs: Sequence[Output]
     function: Function
     shared: bool = False  # `launch` starts it, and its processes share the work
-    always: bool = False
     keys: Sequence[str] = ()  # what an entry needs besides `dataset`
     # For the stages that build features.
     settings: str = ""  # the name of their settings class, or of a function that parses them

@@ -8,6 +8,7 @@ from nextitem.data.model_files import MANIFEST
 from nextitem.export.settings import ExportSettings
 from nextitem.pipeline.params import Params
 from nextitem.pipeline.stage import Call, Output, stage
+from nextitem.pipeline.watched import EXPERIMENT, STOCK, is_experiment
 
 _BUILT = "data/{dataset}/exports/{name}"
 _PUBLISHED = ("choice.json", "model", "lists")
@@ -63,9 +64,14 @@ def refit(call: Call) -> None:
     refit_export(call.params, read_manifest(_built(call) / "recipe.json")["run"], call.out)
 
 
-# dvc.yaml cannot have an optional dependency. This quick stage always runs instead, and its output changes only with
-# the ids. The export reads this copy, so its lists follow what DVC has recorded even if the file changes meanwhile.
-@stage("exports", params=[], deps=[], outs=[f"{_BUILT}/stock.json"], always=True)
+# The output changes only with the ids. The export reads this copy, so its lists follow what DVC has recorded even if
+# the file changes meanwhile.
+@stage(
+    "exports",
+    params=["exports.{name}", "datasets.{dataset}.columns"],
+    deps=[STOCK.as_posix()],
+    outs=[f"{_BUILT}/stock.json"],
+)
 def stock(call: Call) -> None:
     """Note the ids of the export's stock list, if it has one."""
     from nextitem.pipeline.export_lists import read_stock
@@ -87,18 +93,17 @@ def export(call: Call) -> None:
     write_export_lists(_built(call) / "model", call.data / "sessions", _settings(call), ids, call.out)
 
 
-# An experiment publishes nothing, yet DVC records the stage as done, so the next `dvc repro` must not skip it.
+# An experiment publishes nothing, yet DVC records the stage as done, so being one is a dependency.
 # With these two flags, no command that runs stages or checks out files deletes or replaces the outputs.
 @stage(
     "exports",
     params=[],
-    deps=[f"{_BUILT}/lists"],
+    deps=[f"{_BUILT}/model", f"{_BUILT}/lists", EXPERIMENT.as_posix()],
     outs=[Output(f"exports/{{name}}/{name}", flags={"cache": False, "persist": True}) for name in _PUBLISHED],
-    always=True,
 )
 def publish(call: Call) -> None:
     """Review the export and publish it as a release, unless this is an experiment or nothing has changed."""
-    from nextitem.export.publish import is_experiment, leave_unpublished
+    from nextitem.export.publish import leave_unpublished
     from nextitem.export.releases import Releases
 
     if is_experiment():
