@@ -90,6 +90,7 @@ def test_an_edit_by_hand_is_checked(old, new, message):
         check(Editor(DEFAULT.replace(old, new, 1)).params)
 
 
+@pytest.mark.slow
 def test_seeds_trials_and_a_cascade_over_embeddings_reach_the_export(tmp_path, shop):
     (tmp_path / "raw").mkdir()
     events = pl.read_csv(shop / "raw" / "events.csv", infer_schema=False).drop("user")
@@ -134,6 +135,7 @@ def test_a_copied_file_is_read_with_the_next_one_beside_it(tmp_path, shop, name)
     )
 
 
+@pytest.mark.slow
 def test_tuning_prunes_stops_in_time_and_leaves_the_runs_own_keys(shop):
     job = Job(Run("glance", {"dim": 8, "heads": 1}, {"epochs": 4}, fixed=["dim"]), shop / "split")
     study = open_study("test", seed=0)
@@ -147,6 +149,7 @@ def test_tuning_prunes_stops_in_time_and_leaves_the_runs_own_keys(shop):
 
 
 @pytest.mark.parametrize(("protocol", "metric"), [("impressions", "auc"), ("random-per-user", "recall@20")])
+@pytest.mark.slow
 def test_the_other_tasks_reach_the_report_and_the_export(tmp_path, protocol, metric):
     write_shop(tmp_path / "news", "mind", ShopSettings(sessions=1500, items=100, users=150, editions=3, taste=0.7))
     options = [

@@ -99,6 +99,7 @@ def export_of(model, folder, list_name):
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("has_links", [True, False])
+@pytest.mark.slow
 def test_a_kill_at_each_step_of_publishing_leaves_one_whole_export(models, tmp_path, monkeypatch, has_links):
     from nextitem.export.publish import publish
 
@@ -130,6 +131,7 @@ def test_a_kill_at_each_step_of_publishing_leaves_one_whole_export(models, tmp_p
     assert [name for name, _ in itertools.groupby(served)] == ["pop", "s-pop"]
 
 
+@pytest.mark.slow
 def test_fit_leaves_a_model_at_each_rename_and_a_rerun_goes_on_from_any(log, models, tmp_path, monkeypatch):
     out = shutil.copytree(models[0], tmp_path / "out")
     (out / "notes.txt").write_text("mine")
@@ -206,6 +208,7 @@ def test_a_second_fit_into_the_same_folder_is_refused_under_any_name(log, tmp_pa
     assert nextitem.load(tmp_path / "model").name == "pop"
 
 
+@pytest.mark.slow
 def test_dvc_publishes_a_finished_run_and_never_an_experiment(log, tmp_path):
     invoke(tmp_path, "init", ".", "--from", log, "--model", "pop")
     run_stages(tmp_path)
@@ -232,6 +235,7 @@ def test_dvc_publishes_a_finished_run_and_never_an_experiment(log, tmp_path):
     assert contents(out)["lists/users.csv"].count(b"\n") == 1 + 60 * 2
 
 
+@pytest.mark.slow
 def test_a_model_loads_where_numba_has_no_folder_for_its_cache(models, tmp_path):
     # Permissions would not stop root, so a file stands wherever a folder for the cache could be made.
     package = shutil.copytree(ROOT / "src", tmp_path / "src", ignore=shutil.ignore_patterns("__pycache__"))

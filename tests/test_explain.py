@@ -65,6 +65,7 @@ def test_removing_the_evidence_lowers_the_score(trained, sessions, name, kind):
     assert np.mean(np.array(losses) > 0) >= (0.6 if "level" in kind or "session" in kind or kind == "Gate" else 1)
 
 
+@pytest.mark.slow
 def test_tmrns_categories_are_those_of_the_items_and_share_all_attention(trained, shop, sessions):
     paths = dict(pl.read_parquet(shop / "tables/items.parquet").select("item", "taxonomy").iter_rows())
     evidence = nextitem.load(trained("tmrn")).explain(sessions[0][-4:])[0]["evidence"]
@@ -75,6 +76,7 @@ def test_tmrns_categories_are_those_of_the_items_and_share_all_attention(trained
 
 
 @pytest.mark.parametrize("name", ["kgat", "mkgat", "mmks"])
+@pytest.mark.slow
 def test_a_path_is_made_of_the_graphs_own_triples(trained, shop, sessions, name):
     graph, steps = Graph.load(shop / "graph"), 0
     triples = {(graph.entities[h], graph.relations[r], graph.entities[t]) for h, r, t in graph.triples}
@@ -87,6 +89,7 @@ def test_a_path_is_made_of_the_graphs_own_triples(trained, shop, sessions, name)
     assert steps
 
 
+@pytest.mark.slow
 def test_a_cascades_contributions_add_up_and_their_removal_lowers_the_score(trained, sessions):
     model, losses = nextitem.load(trained("cascade")), []
     cascade = model.trained.model

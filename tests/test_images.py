@@ -60,6 +60,7 @@ def test_a_picture_is_read_as_a_person_sees_it(content, seen):
 
 
 @pytest.mark.parametrize(("dtype", "cosine"), [(torch.float32, 0.9999), (torch.bfloat16, 0.999)])
+@pytest.mark.slow
 def test_vectors_match_plain_torchvision(dtype, cosine):
     pictures = [blotches(0, (333, 500)), blotches(1, (64, 41))]
     plain = load_resnet(WEIGHTS)(torch.stack([ResNet50_Weights.IMAGENET1K_V1.transforms()(each) for each in pictures]))
@@ -103,6 +104,7 @@ def test_broken_pictures_are_named_and_get_no_vector(catalogue, caplog):
     assert "2 items have no picture: not a whole picture: '001', '002'" in caplog.text
 
 
+@pytest.mark.slow
 def test_an_interrupted_stage_resumes_and_added_pictures_cost_only_themselves(catalogue, caplog, monkeypatch, tmp_path):
     raw, encode = catalogue
     for n in range(6):

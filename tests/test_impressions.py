@@ -69,6 +69,7 @@ def test_dev_tests_and_a_history_holds_only_what_came_before_its_impression(tmp_
 
 
 @pytest.mark.parametrize("model", ["glance", "cascade", "mmks", "pop"])
+@pytest.mark.slow
 def test_news_with_no_training_click_is_ranked_by_its_topic(tmp_path, model):
     write_shop(tmp_path / "raw", "mind", ShopSettings(sessions=2000, items=150, users=200, editions=10, taste=0.7))
     metrics = fit(tmp_path / "raw", "mind", model, tmp_path / "model", ["split.protocol=impressions", "train.epochs=3"])

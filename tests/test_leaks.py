@@ -48,6 +48,7 @@ def fitted(events, work, model, *settings):
         ("user", "Which items come next", ["split.protocol=leave-one-out"]),
     ],
 )
+@pytest.mark.slow
 def test_sorted_baskets_of_noise_score_at_chance(tmp_path, columns, question, settings):
     events = sorted_baskets().select(*columns.split(), "item", "time")
     metrics, output = fitted(events, tmp_path, "gru4rec", "train.epochs=3", "split.exclude_seen=false", *settings)
@@ -122,6 +123,7 @@ def shop_log(seed):
         ("sr-i2v", []),
     ],
 )
+@pytest.mark.slow
 def test_whatever_changes_in_the_test_period_no_weight_changes(tmp_path, monkeypatch, model, settings):
     monkeypatch.setattr("nextitem.pipeline.fit._trains_on_all_events", lambda *_: False)
     cuts = ["split.test=2023-11-18T12:00", "split.valid=2023-11-17T02:00", "sessionize.max_user_events=150"]
@@ -132,6 +134,7 @@ def test_whatever_changes_in_the_test_period_no_weight_changes(tmp_path, monkeyp
     assert [name for name in first if first[name].tobytes() != second[name].tobytes()] == []
 
 
+@pytest.mark.slow
 def test_an_attribute_that_only_purchases_fill_tells_nothing_of_later_purchases(tmp_path):
     random = np.random.default_rng(0)
     events = pl.DataFrame({"session": np.arange(24_000) // 6, "item": random.integers(4000, size=24_000)})

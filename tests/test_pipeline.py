@@ -189,7 +189,8 @@ def test_a_stage_runs_only_fingerprinted_code_and_the_libraries_that_it_uses(pro
     starters |= {PACKAGE / "base/escapes.py", PACKAGE / "export/__init__.py", PACKAGE / "export/settings.py"}
     starters |= {Path(runner.__file__), *PACKAGE.glob("pipeline/stages/*.py")}
     starters |= {
-        PACKAGE / name for name in ("api.py", "data/model_files.py", "ranking/__init__.py", "ranking/rules.py")
+        PACKAGE / name
+        for name in ("api.py", "data/model_files.py", "ranking/__init__.py", "ranking/rules.py", "pipeline/watched.py")
     }
     assert set(map(Path, lines)) - watched - starters == set()
 

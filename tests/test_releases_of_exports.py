@@ -230,6 +230,7 @@ def test_a_damaged_copy_is_not_put_live_and_damaged_live_files_are_restored(seco
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.slow
 def test_a_kill_at_any_step_of_going_back_leaves_a_whole_release(first, second, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: None)
     monkeypatch.setattr("nextitem.data.swap._GRACE_SECONDS", 0)

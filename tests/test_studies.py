@@ -17,6 +17,7 @@ def project(tmp_path):
 
 
 @pytest.mark.parametrize("name", study_names())
+@pytest.mark.slow
 def test_a_study_runs_on_another_dataset(project, name):
     invoke(project, "add", "dataset", "demo", *TOY)
     settings = (f"--set={setting}" for setting in ["train.epochs=2", "train.refit=false", *SMALL.get(name, [])])

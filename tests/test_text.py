@@ -54,6 +54,7 @@ def test_text_without_common_words_is_refused(texts):
         encode_sif(pl.Series(texts), SifSettings())
 
 
+@pytest.mark.slow
 def test_sentence_vectors_match_the_librarys_and_only_new_texts_are_encoded(tmp_path, caplog):
     caplog.set_level(logging.INFO, "nextitem")
     settings = SentenceSettings(model="sentence-transformers/all-MiniLM-L6-v2", cache=tmp_path, precision="float32")

@@ -36,6 +36,7 @@ def test_each_picture_has_the_whole_and_five_regions_of_its_own(contents):
     assert len(np.unique(boxes[:, 1], axis=0)) > 150
 
 
+@pytest.mark.slow
 def test_boxes_and_features_are_those_of_the_plain_detr(shop):
     name = RegionSettings().detector
     detector, plain = load_detector(name, 5, 128, CPU, torch.float32), DetrForObjectDetection.from_pretrained(name)
@@ -49,6 +50,7 @@ def test_boxes_and_features_are_those_of_the_plain_detr(shop):
     np.testing.assert_allclose(rows[0, 6:], maps[0].mean((1, 2)), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_mask_rcnn_runs_from_a_file_of_weights(tmp_path):
     model = maskrcnn_resnet50_fpn(weights=None, weights_backbone=None)  # random, since only the path is tested
     torch.save(
@@ -65,6 +67,7 @@ def test_mask_rcnn_runs_from_a_file_of_weights(tmp_path):
         load_detector(str(tmp_path / "w.pth"), 5, 64, CPU, torch.float32)
 
 
+@pytest.mark.slow
 def test_mask_rcnn_from_a_file_equals_torchvisions_download_of_the_same_weights(tmp_path, monkeypatch):
     state = maskrcnn_resnet50_fpn(weights=None, weights_backbone=None).state_dict()
     state["backbone.body.bn1.running_var"].fill_(1e-5)  # as small as the default epsilon
@@ -110,6 +113,7 @@ def test_in_co_attention_each_stream_asks_and_the_other_answers():
     torch.testing.assert_close(after.words[1], words[1])
 
 
+@pytest.mark.slow
 def test_pretraining_learns_a_planted_match_and_items_may_lack_either_side(tmp_path):
     """Synthetic: the features stand for the word."""
     random, words = np.random.default_rng(0), ["cat", "train", "pizza", "ocean", "guitar", "forest"]
