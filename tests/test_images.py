@@ -68,6 +68,7 @@ def test_vectors_match_plain_torchvision(dtype, cosine):
     assert (unit_rows(ours) * unit_rows(plain.numpy())).sum(1).min() > cosine
 
 
+@pytest.mark.slow
 def test_a_local_weights_file_works_and_a_wrong_one_is_named(tmp_path):
     state = load_resnet(WEIGHTS).state_dict()
     torch.save(state, tmp_path / "right.pth")
@@ -93,6 +94,7 @@ def catalogue(tmp_path, caplog):
     return raw, encode
 
 
+@pytest.mark.slow
 def test_broken_pictures_are_named_and_get_no_vector(catalogue, caplog):
     raw, encode = catalogue
     blotches(0).save(raw / "images" / "000.jpg")
@@ -171,6 +173,7 @@ def test_a_download_is_bounded_and_a_failure_is_not_kept(server, tmp_path, name,
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_urls_are_fetched_once_and_from_private_hosts_only_on_request(server, catalogue, monkeypatch):
     raw, encode = catalogue
     (raw.parent / "netrc").write_text("default login me password not-for-strangers")

@@ -81,6 +81,7 @@ def test_mask_rcnn_from_a_file_equals_torchvisions_download_of_the_same_weights(
 
 
 @torch.no_grad()
+@pytest.mark.slow
 def test_before_pretraining_the_text_stream_is_the_pretrained_bert():
     name = VilbertSettings().model
     bert = Bert(name, 2, CPU)
