@@ -16,7 +16,7 @@ test: .venv/installed-dev
 	.venv/bin/python -m compileall -q src
 	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses=2 --dist=loadfile
 
-# About a minute, with no DVC and no pretrained model.
+# A minute or two, with no DVC and no pretrained model.
 quick: .venv/installed-dev
 	OMP_NUM_THREADS=1 HF_HUB_OFFLINE=1 .venv/bin/pytest --numprocesses=2 --dist=loadfile -m "not slow"
 

@@ -14,7 +14,7 @@ from nextitem.base.storage import read_manifest, write_manifest
 from nextitem.data.arrays import Ragged
 from nextitem.data.split import TEST, VALID, Split
 from nextitem.evaluation.evaluate import EvaluateSettings, evaluate
-from nextitem.models.cascade.boosting import learn_trees
+from nextitem.models.cascade.boosting import favour_new_items, learn_trees
 from nextitem.models.cascade.counts import count
 from nextitem.models.cascade.features import BLOCKS, Block, Features
 from nextitem.models.cascade.model import Config
@@ -109,6 +109,15 @@ def test_a_constant_feature_gets_no_slope():
     slopes = learn_trees(cases, np.arange(240), np.arange(240, 300), describe, config, 0, [0, 1])[0].slopes
     assert slopes[0] > 0
     assert slopes[1] == 0
+
+
+@pytest.mark.parametrize(("lead", "bonus"), [(0.1, 0), (0.6, 0.5), (3, 1)])
+def test_new_items_get_the_largest_bonus_that_costs_nothing(lead, bonus):
+    """The target is an old item, whose one feature is its popularity and its score."""
+    features = np.array([[lead], [0]], np.float32)
+    holdout = Ragged.of([[0, 1]]), features, Ragged.of([[0]])
+    trees = favour_new_items(Trees.of([], np.ones(1)), holdout, 0, lambda ranks: 1 / ranks.values)
+    np.testing.assert_allclose(trees.predict(features), [lead, bonus])
 
 
 def test_a_cascade_cannot_be_a_source(build, shop, tmp_path):

@@ -17,6 +17,8 @@ Describe = Callable[[np.ndarray], tuple[Ragged, np.ndarray]]  # from the numbers
 _CHUNK = 4096
 _PATIENCE = 20
 _FOLDS = 5
+_NEW_ITEM_BONUSES = (0.25, 0.5, 0.75, 1.0)  # in log odds
+_NEW_ITEMS_MAY_COST = 0.01
 _RIDGE = 10
 _ALWAYS_KEPT = 10  # of a case's wrong candidates; the one at place p is kept with the chance _ALWAYS_KEPT / p
 
@@ -152,6 +154,34 @@ def cross_validate_slopes(cases: Queries, rows: np.ndarray, describe: Describe, 
         slopes = examples.slopes(linear if len(examples.sizes) else ())
         ranks.append(rerank(Trees.of([], slopes), *describe(fold), cases.targets.take(fold)))
     return np.concatenate(ranks)
+
+
+def favour_new_items(
+    trees: Trees,
+    holdout: tuple[Ragged, np.ndarray, Ragged],
+    popularity: int,
+    metric: Callable[[Ragged], np.ndarray],
+) -> Trees:
+    """Give the items without events the largest bonus that costs the holdout under 1% of its metric.
+
+    An item that is never shown gets no events. `holdout` has the candidates, their features and the targets, and
+    `popularity` is that feature's column.
+    """
+    _, features, targets = holdout
+    if features[:, popularity].all():
+        return trees
+
+    def quality(trees: Trees) -> float:
+        return float(metric(Ragged(targets.offsets, rerank(trees, *holdout))).mean())
+
+    chosen = trees
+    least = (1 - _NEW_ITEMS_MAY_COST) * quality(trees)
+    for bonus in _NEW_ITEM_BONUSES:
+        favouring = trees.with_bonus(popularity, bonus)
+        if quality(favouring) < least:
+            break
+        chosen = favouring
+    return chosen
 
 
 def oldest_first(cases: Queries, chronological: bool, times: np.ndarray | None) -> np.ndarray:

@@ -111,7 +111,13 @@ class Cascade(Ensemble):
 
     def learn_from(self, sources: Sequence[Trained], inputs: Inputs, validation: Validation, seed: int) -> Holdout:
         # Here, since serving needs no optimiser.
-        from nextitem.models.cascade.boosting import cross_validate_slopes, learn_trees, oldest_first, rerank
+        from nextitem.models.cascade.boosting import (
+            cross_validate_slopes,
+            favour_new_items,
+            learn_trees,
+            oldest_first,
+            rerank,
+        )
 
         signals = inputs.view.signals | ({"words"} if inputs.content.words else set())
         recorded = {
@@ -143,7 +149,10 @@ class Cascade(Ensemble):
 
         trees, losses = learn_trees(cases, training, holdout, describe, config, seed, self.features.linear)
         targets = cases.targets.take(holdout)
-        reranked = rerank(trees, *describe(holdout), targets)
+        described = *describe(holdout), targets
+        if len(holdout) >= _DECISIVE_HOLDOUT and len(trees.leaves):
+            trees = favour_new_items(trees, described, self.features.names.index("popularity"), metric)
+        reranked = rerank(trees, *described)
         before, after = (metric(Ragged(targets.offsets, each)) for each in (ranks, reranked))
         notes.info(
             "On the newest fifth of validation, re-ranking takes %s from %.4f to %.4f.",

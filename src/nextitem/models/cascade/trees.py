@@ -42,6 +42,17 @@ class Trees(NamedTuple):
         thresholds = np.where(nearest > bounds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
         return cls(features, thresholds, leaves, slopes.astype(np.float32))
 
+    def with_bonus(self, feature: int, bonus: float) -> Self:
+        """With one more tree, which adds the bonus where this feature is 0 or less."""
+        split: dict[str, Any] = {"split_feature": feature, "threshold": 0}
+        split |= {"left_child": {"leaf_value": bonus}, "right_child": {"leaf_value": 0}}
+        stump = self.of([{"tree_structure": split}])
+        return self._replace(
+            features=np.vstack([self.features, stump.features]),
+            thresholds=np.vstack([self.thresholds, stump.thresholds]),
+            leaves=np.vstack([self.leaves, stump.leaves]),
+        )
+
     def predict(self, rows: np.ndarray) -> np.ndarray:
         if len(rows) < 4096:
             return _walk(rows, *self)
