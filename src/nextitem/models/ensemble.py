@@ -42,8 +42,13 @@ class Ensemble(Model):
         return ()
 
     @abstractmethod
-    def learn_from(self, sources: Sequence[Trained], inputs: Inputs, validation: Validation, seed: int) -> Holdout:
-        """Learn how to combine the sources, of which the best comes first. `inputs` are those of the train view."""
+    def learn_from(
+        self, sources: Sequence[Trained], inputs: Inputs, validation: Validation, needed: Collection[str], seed: int
+    ) -> Holdout:
+        """Learn how to combine the sources, of which the best comes first. `inputs` are those of the train view.
+
+        `needed` is what `needed_sources` gave for that view.
+        """
 
     @abstractmethod
     def assemble(self, sources: Sequence[Trained], inputs: Inputs) -> np.ndarray:

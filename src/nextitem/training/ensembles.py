@@ -38,7 +38,8 @@ def train_ensemble(
     targets = split.cases(VALID, 0).targets
     assert targets
     loaded = [_load(folder, split, len(targets.values)) for folder in folders]
-    order = _pick_sources(loaded, targets, settings, kind.needed_sources(profile))
+    needed = kind.needed_sources(profile)
+    order = _pick_sources(loaded, targets, settings, needed)
     sources, rankings = zip(*(loaded[place] for place in order), strict=True)
     refits = {source.training["settings"]["refit"] for source in sources}
     if len(refits) > 1:
@@ -60,7 +61,7 @@ def train_ensemble(
         return per_query_at(ranks, [settings.cutoff])[settings.monitor]
 
     validation = Validation(cases, rankings, settings.monitor, metric, times)
-    holdout = model.learn_from(sources, inputs, validation, settings.seed)
+    holdout = model.learn_from(sources, inputs, validation, needed, settings.seed)
     if settings.refit:
         inputs = features.inputs("refit")
     blank = model.assemble(sources, inputs)
@@ -78,7 +79,7 @@ def train_ensemble(
 def _pick_sources(
     loaded: Sequence[tuple[Trained, Arrays]], targets: Ragged, settings: TrainSettings, needed: Collection[str]
 ) -> list[int]:
-    """The places of the best two on validation, and of each further one that adds targets or items to theirs."""
+    """The places of the best two on validation, and of each further one that is needed or adds targets or items."""
     ranks = [ranking["ranks"] for _, ranking in loaded]
     metrics = [settings.metric_of(Ragged(targets.offsets, each)) for each in ranks]
     known = [len(source.item_ids) - len(source.blank) for source, _ in loaded]

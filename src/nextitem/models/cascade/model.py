@@ -33,7 +33,7 @@ _HOLDOUT_SHARE = 0.2
 _DECISIVE_HOLDOUT = 1000  # cases
 _MOST_EASE_ITEMS = 15_000  # its time grows with their cube
 _MOST_ACTIONS = 12
-_RELATING = ("ease", "decay-knn", "item-knn")
+_RELATING = ("ease", "decay-knn", "item-knn")  # the item-to-item models
 _FOR_LONE_ITEMS = "source for lone items"
 _features = cache(Features)  # laying out the columns takes as long as describing a query
 
@@ -109,7 +109,9 @@ class Cascade(Ensemble):
             self.config.blocks, self.config.sources, tuple(self.names["contents"]), tuple(self.names.get("actions", ()))
         )
 
-    def learn_from(self, sources: Sequence[Trained], inputs: Inputs, validation: Validation, seed: int) -> Holdout:
+    def learn_from(
+        self, sources: Sequence[Trained], inputs: Inputs, validation: Validation, needed: Collection[str], seed: int
+    ) -> Holdout:
         # Here, since serving needs no optimiser.
         from nextitem.models.cascade.boosting import (
             cross_validate_slopes,
@@ -130,7 +132,6 @@ class Cascade(Ensemble):
         }
         config = self.config = self.config.model_copy(update=recorded)
         self.trees = Trees.of([])
-        needed = self.needed_sources(Profile.of(inputs.view))
         self.names[_FOR_LONE_ITEMS] = [name for name in config.sources if name in needed][:1]
         self.assemble(sources, inputs)
         cases, rankings, monitor, metric, times = validation
@@ -234,12 +235,9 @@ class Cascade(Ensemble):
 
     def explain(self, query: Queries, item: int, name: Namer) -> list[Evidence]:
         found = []
-        candidates, rows, _ = self.candidates(query, np.empty((self.sizes.items, 1), np.float32))
         relating, lone = self._lone_items(query)
-        if self.has_ranker and item in candidates.values and not len(lone):
-            credit = self.trees.contributions(rows, candidates.values.tolist().index(item))
-            strong = [column for column in np.argsort(-abs(credit))[: 2 * MOST] if credit[column]]
-            found = [Evidence("Lead over the mean candidate", self.features.names[n], float(credit[n])) for n in strong]
+        if self.has_ranker and not len(lone):
+            found = self._ranker_evidence(query, item)
         for source in [relating] if len(lone) else self.sources:
             readable = source.readable(query)
             if readable.lengths[0] and item not in source.unknown:
@@ -247,6 +245,14 @@ class Cascade(Ensemble):
                 by_source = source.model.explain(readable, item, name)
                 return found + [each._replace(kind=f"{each.kind}, in {source.model.name}") for each in by_source]
         return found
+
+    def _ranker_evidence(self, query: Queries, item: int) -> list[Evidence]:
+        candidates, rows, _ = self.candidates(query, np.empty((self.sizes.items, 1), np.float32))
+        if item not in candidates.values:
+            return []
+        credit = self.trees.contributions(rows, candidates.values.tolist().index(item))
+        strong = [column for column in np.argsort(-abs(credit))[: 2 * MOST] if credit[column]]
+        return [Evidence("Lead over the mean candidate", self.features.names[n], float(credit[n])) for n in strong]
 
     def state(self) -> Arrays:
         parts = {"counts": self.counts._asdict(), "trees": self.trees._asdict()}
