@@ -338,6 +338,7 @@ stages:
     do:
       cmd: python -m stages.publish "${key}"
       deps:
+        - data/${item.dataset}/exports/${key}/choice.json
         - data/${item.dataset}/exports/${key}/model
         - data/${item.dataset}/exports/${key}/lists
         - data/state/experiment

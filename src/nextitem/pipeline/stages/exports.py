@@ -98,7 +98,7 @@ def export(call: Call) -> None:
 @stage(
     "exports",
     params=[],
-    deps=[f"{_BUILT}/model", f"{_BUILT}/lists", EXPERIMENT.as_posix()],
+    deps=[*(f"{_BUILT}/{name}" for name in _PUBLISHED), EXPERIMENT.as_posix()],
     outs=[Output(f"exports/{{name}}/{name}", flags={"cache": False, "persist": True}) for name in _PUBLISHED],
 )
 def publish(call: Call) -> None:
