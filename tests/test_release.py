@@ -35,9 +35,12 @@ KINDS = (  # noqa: SIM905
 
 
 def ask(model):
-    """The release runs this function too."""
+    """The release runs this function too.
+
+    No history has just two items. They would tie exactly in a model that averages them, and rounding would decide.
+    """
     sessions = [["17001.0"], ["17002.0", "17009.0", "17005.0"], [17003.0, 17004.0, 17006.0]]
-    users = ["12001.0", "12002.0", "12003.0"]
+    users = ["12001.0", "12002.0", "12005.0"]
     return [
         *model.recommend_many(sessions, 10),
         *model.recommend_many(users=users, k=10),
@@ -66,12 +69,14 @@ def write_bert(folder):
     """An untrained one, so that nothing is downloaded."""
     from string import ascii_lowercase, digits
 
+    import torch
     from transformers import BertConfig, BertModel, BertTokenizer
 
     pieces = [prefix + letter for prefix in ("", "##") for letter in ascii_lowercase + digits]
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *pieces]
     BertTokenizer(vocab={token: number for number, token in enumerate(tokens)}).save_pretrained(folder)
     sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16}
+    torch.manual_seed(0)
     BertModel(BertConfig(vocab_size=len(tokens), **sizes)).save_pretrained(folder)
 
 
